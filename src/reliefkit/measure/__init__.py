@@ -1,0 +1,1 @@
+"""Measurements on surfaces and class maps."""

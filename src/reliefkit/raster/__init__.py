@@ -1,0 +1,1 @@
+"""Grids, reading, writing, tiling and execution."""

@@ -1,0 +1,125 @@
+"""A raster read as a photograph: three colour bands, no fill, and a true pixel size."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reliefkit.arrays import FloatArray
+from reliefkit.errors import InputError
+from reliefkit.raster.bands import Bands, alpha_band, colour_bands
+from reliefkit.raster.collar import Fill, find_fills
+from reliefkit.raster.grid import Grid
+from reliefkit.raster.orientation import Orientation
+from reliefkit.raster.radiometry import Stretch
+from reliefkit.raster.reading import Raster
+from reliefkit.raster.tiling import Shape, Window
+
+SURVEY_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Photo:
+    """Which bands to read, and what to leave out."""
+
+    raster: Raster
+    bands: tuple[int, ...]
+    alpha: int | None
+    fills: tuple[Fill, ...] = ()
+
+    def read(self, window: Window | None = None, shape: Shape | None = None) -> FloatArray:
+        """(3, rows, cols) in the file's own numbers, with NaN for nodata."""
+        values = self.raster.read(window, self.bands, shape)
+        if self.raster.palette:
+            values = _look_up(values[0], self.raster.palette)
+        if self.alpha:
+            np.copyto(values, np.nan, where=self.raster.read(window, [self.alpha], shape) == 0)
+        for fill in self.fills:
+            fill.erase(values, window or Window.whole(self.raster.grid.shape))
+        return values if len(values) == 3 else values.repeat(3, axis=0)
+
+
+@dataclass(frozen=True)
+class Imagery:
+    """A photograph, and what a survey of the whole scene found."""
+
+    photo: Photo
+    grid: Grid
+    pixel_size: tuple[float, float]
+    """(height, width) of a pixel on the ground, in metres."""
+    orientation: Orientation
+    sample: FloatArray
+    """The scene, at most `SURVEY_SIDE` pixels a side."""
+    stretch: Stretch
+
+
+def survey(raster: Raster, *, bands: Bands | None = None, pixel_size: float | None = None) -> Imagery:
+    grid, steps = _locate(raster, pixel_size)
+    alpha = alpha_band(raster)
+    photo = Photo(raster, colour_bands(raster, bands, alpha), alpha)
+    sample = photo.read(shape=raster.shape_within(SURVEY_SIDE))
+    photo = replace(photo, fills=tuple(find_fills(sample, grid.shape)))
+    for fill in photo.fills:
+        fill.erase(sample, Window.whole(grid.shape))
+    if np.isnan(sample).all():
+        raise InputError(f"{raster.name} is all nodata or blank. Check that it covers your area.")
+    height, width = np.linalg.norm(steps, axis=1).tolist()
+    if bands is None and len(photo.bands) == 1 and _holds_heights(photo, sample[0], max(height, width)):
+        raise InputError(
+            f"{raster.name} looks like an elevation model, not a photograph. "
+            "Pass the orthophoto, or --bands 1 if this really is a grey image."
+        )
+    return Imagery(photo, grid, (height, width), Orientation.of(steps), sample, Stretch.fit(sample))
+
+
+def _locate(raster: Raster, pixel_size: float | None) -> tuple[Grid, FloatArray]:
+    """The grid for results, and its `ground_steps`."""
+    grid = raster.grid
+    if pixel_size is None:
+        if not grid.is_georeferenced:
+            raise InputError(
+                f"{raster.name} has no pixel size, and heights scale with it. "
+                "Pass --pixel-size in metres, e.g. --pixel-size 0.5."
+            )
+        return grid, grid.ground_steps()
+    if not 0 < pixel_size < math.inf:
+        raise InputError(f"--pixel-size is {pixel_size}. Pass a positive number of metres, e.g. --pixel-size 0.5.")
+    grid = grid if grid.is_georeferenced else Grid.north_up(grid.shape, pixel_size)
+    directions = replace(grid, crs=None).ground_steps()
+    return grid, pixel_size * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
+def _look_up(indices: FloatArray, palette: dict[int, tuple[int, ...]]) -> FloatArray:
+    table = np.full((max(palette) + 2, 3), np.nan, np.float32)
+    for index, (*colour, opacity) in palette.items():
+        table[index] = colour if opacity else np.nan
+    return table.T.take(np.nan_to_num(indices, nan=len(table)).astype(int), axis=1, mode="clip")
+
+
+def _holds_heights(photo: Photo, sample: FloatArray, pixel_size: float) -> bool:
+    """Whether one band is a DSM, DTM or nDSM. Its unit is no guide: a vertical CRS gives images metres too."""
+    if re.search(r"elevation|height|\b(n?dsm|dtm|dem|chm)\b", photo.raster.names[photo.bands[0] - 1].lower()):
+        return True
+    if photo.raster.dtype == "uint8" or min(sample.shape) < 32:
+        return False
+    low, high = np.nanpercentile(sample, [2, 98])
+    fractional = bool(np.nanmax(sample % 1) > 0)
+    if low == high or (fractional and np.nanmax(abs(sample)) < 2):  # flat, or reflectance
+        return False
+    if fractional and ((low < 0.03 * high and high < 100) or high - low < 0.15 * high):
+        return True  # metres that start at the ground, or too little contrast for a photograph
+
+    # A photograph has grain everywhere, but a surface is mostly smooth. Judge at about half a metre.
+    valid = np.argwhere(~np.isnan(sample))
+    middle = valid[abs(valid - valid.mean(axis=0)).sum(axis=1).argmin()] / sample.shape * photo.raster.grid.shape
+    row, col = middle.astype(int).tolist()
+    step = min(max(round(0.5 / pixel_size), 1), 8)
+    window = Window(row - 512 * step, col - 512 * step, row + 512 * step, col + 512 * step)
+    window = window.overlap(Window.whole(photo.raster.grid.shape))
+    values = photo.read(window, (math.ceil(window.shape[0] / step), math.ceil(window.shape[1] / step)))[0]
+    bends = abs(np.diff(values, 2))
+    bends = bends[~np.isnan(bends)] / (high - low)
+    return bends.size > 0 and bool(np.percentile(bends, 25 if fractional else 50) < 0.0035)

@@ -1,0 +1,197 @@
+"""The one raster type: a file or an array, read by window, with NaN for nodata."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.crs import CRS
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from reliefkit.arrays import Array, FloatArray
+from reliefkit.errors import InputError
+from reliefkit.raster.grid import Grid
+from reliefkit.raster.tiling import Shape, Window
+
+if TYPE_CHECKING:
+    import xarray
+
+RasterLike: TypeAlias = "str | os.PathLike[str] | Raster | xarray.DataArray"
+
+MAX_PIXELS = 10**11
+LARGEST_VALUE = 1e30  # beyond this, a number is some program's fill, tagged or not
+
+
+class Raster:
+    """Make one with `Raster.open` or `Raster.from_array`. Threads may share it, and `with` frees its file."""
+
+    def __init__(self, location: str, name: str, memory: rasterio.MemoryFile | None = None) -> None:
+        self.name = name
+        self.path = None if memory else Path(location)
+        self._location = location
+        self._memory = memory
+        self._handle: Any = None
+        self._lock = threading.Lock()
+        with self, self._dataset() as dataset:
+            if not dataset.count:
+                raise InputError(f"{name} has no bands of its own. Save one of its layers with gdal_translate.")
+            self.grid = Grid(dataset.shape, dataset.transform, dataset.crs or None)
+            self.dtype: str = dataset.dtypes[0]
+            self.names: tuple[str, ...] = tuple(text or "" for text in dataset.descriptions)
+            self.units: tuple[str, ...] = tuple(text or "" for text in dataset.units)
+            self.roles: tuple[str, ...] = tuple(role.name for role in dataset.colorinterp)
+            self.files = () if memory else tuple(Path(file) for file in dataset.files)
+            self.palette: dict[int, tuple[int, ...]] = dataset.colormap(1) if self.roles[0] == "palette" else {}
+            self.scales, self.offsets = (np.array(v, np.float32) for v in (dataset.scales, dataset.offsets))
+        if self.grid.shape[0] * self.grid.shape[1] > MAX_PIXELS:
+            raise InputError(f"{name} claims {self.grid.shape} pixels, over the limit of 100 gigapixels. Split it.")
+        if self.dtype.startswith("complex"):
+            raise InputError(f"{name} holds complex numbers, as radar data does. Pass a raster of real values.")
+
+    @classmethod
+    def open(cls, source: RasterLike) -> Raster:
+        if isinstance(source, Raster):
+            return source
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+            return cls(str(path.absolute()), path.name)
+        if hasattr(source, "dims"):
+            return _from_xarray(source)
+        raise InputError(f"A {type(source).__name__} is not a raster. Pass a path, or use Raster.from_array.")
+
+    @classmethod
+    def from_array(
+        cls,
+        values: Array,
+        transform: Affine | None = None,
+        crs: Any = None,
+        *,
+        nodata: float | None = None,
+        names: Sequence[str] = (),
+        name: str = "array",
+    ) -> Raster:
+        """From (rows, cols) or (bands, rows, cols) `values`. NaN, `nodata` and masked values are nodata."""
+        if np.ma.is_masked(values) or values.dtype in (np.float16, np.bool_):
+            values = np.ma.filled(values.astype(np.float32), np.nan)
+        values = values[None] if values.ndim == 2 else values
+        if values.ndim != 3 or not values.size or values.shape[2] <= 4 < values.shape[0]:
+            raise InputError(f"{name} has shape {values.shape}. Pass (rows, cols) or (bands, rows, cols).")
+        count, rows, cols = values.shape
+        memory = rasterio.MemoryFile()
+        profile = {"width": cols, "height": rows, "count": count, "dtype": values.dtype, "nodata": nodata}
+        profile |= {"transform": transform, "crs": crs and CRS.from_user_input(crs)}
+        with (
+            ungeoreferenced_allowed(),
+            memory.open(driver="GTiff", photometric="minisblack", **profile) as out,
+        ):
+            out.write(values)
+            for band, text in enumerate(names, 1):
+                out.set_band_description(band, text)
+        return cls(memory.name, name, memory)
+
+    def read(
+        self, window: Window | None = None, bands: Sequence[int] | None = None, shape: Shape | None = None
+    ) -> FloatArray:
+        """(bands, rows, cols) float32, scaled and offset as the file says. `bands` count from 1.
+
+        With `shape`, pixels are picked evenly to fill it. A pixel that is nodata is NaN in every band.
+        """
+        bands = list(bands or range(1, len(self.names) + 1))
+        options = {"window": window and window.ranges, "out_shape": shape}
+        with self._dataset() as dataset:
+            stored = dataset.read(bands, **options)
+            flags, nodata = dataset.mask_flag_enums[bands[0] - 1], dataset.nodatavals[bands[0] - 1]
+            # An alpha band is left to the caller: GDAL also takes the infrared of many 4-band files for one.
+            has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+            missing = dataset.read_masks(bands[0], **options) == 0 if has_mask else np.zeros(stored.shape[1:], bool)
+        if nodata is not None:
+            # Black and white are also colours: a deep shadow with no red in it is not a hole.
+            missing |= (np.all if nodata in (0, 255, 65535) else np.any)(stored == nodata, axis=0)
+        if stored.dtype.kind == "f":
+            missing |= ~(abs(stored) < LARGEST_VALUE).all(axis=0)
+            stored[:, missing] = 0
+        values: FloatArray = stored.astype(np.float32, copy=False)
+        scales, offsets = (factors[np.array(bands) - 1, None, None] for factors in (self.scales, self.offsets))
+        if (scales != 1).any() or offsets.any():
+            values = values * scales + offsets
+        np.copyto(values, np.nan, where=missing)
+        return values
+
+    def shape_within(self, side: int) -> Shape:
+        """The raster's shape, shrunk if need be until neither side exceeds `side`."""
+        rows, cols = self.grid.shape
+        shrink = max(rows / side, cols / side, 1)
+        return max(round(rows / shrink), 1), max(round(cols / shrink), 1)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """All the values: (rows, cols) for one band, else (bands, rows, cols)."""
+        with self:
+            values = self.read()
+        return np.asarray(values[0] if len(values) == 1 else values, dtype)
+
+    def __enter__(self) -> Raster:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            if self._handle is not None:
+                self._handle.close()
+            self._handle = None
+
+    def __repr__(self) -> str:
+        return f"Raster({self.name!r}, bands={len(self.names)}, shape={self.grid.shape})"
+
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
+        try:
+            with self._lock:
+                if self._handle is None:
+                    with ungeoreferenced_allowed():
+                        self._handle = rasterio.open(self._location)
+                yield self._handle
+        except RasterioError as error:
+            cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+            raise InputError(
+                f"{self.name} cannot be read as a raster ({cause}). Check that it is complete and opens in QGIS."
+            ) from error
+
+
+def ungeoreferenced_allowed() -> warnings.catch_warnings[None]:
+    return warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
+
+
+def _from_xarray(array: xarray.DataArray) -> Raster:
+    try:
+        import rioxarray  # noqa: F401  (adds the `rio` accessor)
+        from rioxarray.exceptions import RioXarrayError
+    except ImportError as error:
+        raise InputError("Reading a DataArray needs rioxarray. Run: pip install rioxarray") from error
+    try:
+        axes = array.rio.y_dim, array.rio.x_dim
+    except RioXarrayError as error:
+        raise InputError(f"The DataArray's dimensions {array.dims} include no y and x. Rename them.") from error
+    array = array.squeeze([dim for dim in array.dims if dim not in axes and array.sizes[dim] == 1])
+    array = array.transpose(..., *axes)
+    labels = array[array.dims[0]].values if array.ndim == 3 else np.array([""])
+    names = labels if labels.dtype.kind in "OU" else np.atleast_1d(array.attrs.get("long_name", ()))
+    # The transform that rioxarray stores goes stale when an array is sliced with a step.
+    transform = array.rio.transform(recalc=array.rio.transform().is_rectilinear)
+    return Raster.from_array(
+        array.values,
+        transform,
+        array.rio.crs,
+        nodata=array.rio.nodata,
+        names=[str(name) for name in names] if len(names) == len(labels) else (),
+        name=str(array.name or "array"),
+    )

@@ -1,0 +1,1 @@
+"""Generated, synthetic scenes with exact heights and classes."""

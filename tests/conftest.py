@@ -1,0 +1,73 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+
+from reliefkit.jobs.height.architecture import Architecture
+from reliefkit.raster.reading import ungeoreferenced_allowed
+from reliefkit.simulate.scenes import generate
+
+UTM = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
+
+
+@pytest.fixture(scope="session")
+def town():
+    return generate("town", seed=3, size=320)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves (bands, rows, cols) values, by default as a GeoTIFF with 0.5 m pixels."""
+
+    def save(values, name="image.tif", *, names=(), roles=(), mask=None, palette=None, **profile):
+        values = values[None] if values.ndim == 2 else values
+        count, height, width = values.shape
+        profile = {"driver": "GTiff", "transform": UTM, "crs": "EPSG:32633"} | profile
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        size = {"count": count, "height": height, "width": width, "dtype": values.dtype}
+        with ungeoreferenced_allowed(), rasterio.open(path, "w", **size, **profile) as file:
+            if roles:
+                file.colorinterp = [rasterio.enums.ColorInterp[role] for role in roles]
+            file.write(values)
+            if names:
+                file.descriptions = names
+            if mask is not None:
+                file.write_mask(mask.astype(np.uint8) * 255)
+            if palette:
+                file.write_colormap(1, palette)
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """The height network at toy size, with a random encoder."""
+    return Architecture(
+        encoder=None,
+        encoder_config={
+            "model_type": "dinov2",
+            "patch_size": 14,
+            "image_size": 56,
+            "hidden_size": 32,
+            "num_hidden_layers": 4,
+            "num_attention_heads": 2,
+        },
+        taps=(1, 2, 3, 4),
+        adapter_rank=2,
+        reassembly=(8, 8, 16, 16),
+        decoder_dim=32,
+        detail_dim=16,
+        regression_unit=10,
+    )
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (folder := os.environ.get("RELIEFKIT_DATA")):
+        pytest.skip("RELIEFKIT_DATA does not name a folder of real data")
+    return Path(folder)
