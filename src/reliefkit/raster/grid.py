@@ -11,7 +11,6 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from reliefkit.arrays import FloatArray
-from reliefkit.errors import InputError
 from reliefkit.raster.tiling import Shape
 
 
@@ -37,27 +36,22 @@ class Grid:
         """Metres (east, north) covered by one step down a column, and by one along a row, at the centre.
 
         These are true ground distances: a Web Mercator "metre" is half a metre at 60 degrees of latitude.
+        They are NaN if the coordinates are impossible in the CRS.
         """
         row, col = self.shape[0] / 2, self.shape[1] / 2
         points = np.array([self.transform @ at for at in ((col, row), (col, row + 1), (col + 1, row))])
         crs = pyproj.CRS.from_wkt(self.crs.to_wkt(version="WKT2_2019")).to_2d() if self.crs else None
+        nominal: FloatArray = (points[1:] - points[0]) * (crs.axis_info[0].unit_conversion_factor if crs else 1)
         if crs is None or crs.geodetic_crs is None or (geod := crs.get_geod()) is None:
-            return np.asarray((points[1:] - points[0]) * (crs.axis_info[0].unit_conversion_factor if crs else 1))
+            return nominal
         to_angles = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
         degrees = math.degrees(crs.geodetic_crs.axis_info[0].unit_conversion_factor)  # some are in grads
         lon, lat = np.array(to_angles.transform(*points.T)) * degrees
         azimuth, _, metres = geod.inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
-        if not np.isfinite(metres).all():
-            raise InputError(
-                f"The coordinates ({points[0, 0]:g}, {points[0, 1]:g}) cannot be in {crs.name}. "
-                "Assign the right CRS, or pass --pixel-size in metres."
-            )
+        # In UTM and its like, a metre of the map is taken at its word, so that round sizes stay round.
+        if crs.is_projected and np.allclose(metres, np.linalg.norm(nominal, axis=1), rtol=0.005, atol=0):
+            return nominal
         return np.stack([metres * np.sin(np.radians(azimuth)), metres * np.cos(np.radians(azimuth))], 1)
-
-    def pixel_size(self) -> tuple[float, float]:
-        """A pixel's (height, width) on the ground, in metres."""
-        height, width = np.linalg.norm(self.ground_steps(), axis=1).tolist()
-        return height, width
 
     def coarsened(self, step: tuple[float, float]) -> Grid:
         """The grid from the same corner whose pixels are `step` (rows, cols) of these, covering them all."""

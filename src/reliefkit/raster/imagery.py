@@ -84,7 +84,12 @@ def _locate(raster: Raster, pixel_size: float | None) -> tuple[Grid, FloatArray]
                 f"{raster.name} has no pixel size, and heights scale with it. "
                 "Pass --pixel-size in metres, e.g. --pixel-size 0.5."
             )
-        return grid, grid.ground_steps()
+        if not np.isfinite(steps := grid.ground_steps()).all():
+            raise InputError(
+                f"{raster.name} has coordinates that cannot be in its CRS. "
+                "Assign the right CRS, or pass --pixel-size in metres."
+            )
+        return grid, steps
     if not 0 < pixel_size < math.inf:
         raise InputError(f"--pixel-size is {pixel_size}. Pass a positive number of metres, e.g. --pixel-size 0.5.")
     grid = grid if grid.is_georeferenced else Grid.north_up(grid.shape, pixel_size)
@@ -105,12 +110,14 @@ def _holds_heights(photo: Photo, sample: FloatArray, pixel_size: float) -> bool:
         return True
     if photo.raster.dtype == "uint8" or min(sample.shape) < 32:
         return False
-    low, high = np.nanpercentile(sample, [2, 98])
+    low, quartile, high = np.nanpercentile(sample, [2, 25, 98])
     fractional = bool(np.nanmax(sample % 1) > 0)
     if low == high or (fractional and np.nanmax(abs(sample)) < 2):  # flat, or reflectance
         return False
-    if fractional and ((low < 0.03 * high and high < 100) or high - low < 0.15 * high):
-        return True  # metres that start at the ground, or too little contrast for a photograph
+    starts_at_the_ground = high < 100 and (low < 0.08 * high or quartile - low < 0.1 * (high - low))
+    too_faint_for_a_photograph = high - low < 0.15 * high
+    if fractional and (starts_at_the_ground or too_faint_for_a_photograph):
+        return True
 
     # A photograph has grain everywhere, but a surface is mostly smooth. Judge at about half a metre.
     valid = np.argwhere(~np.isnan(sample))

@@ -21,6 +21,7 @@ SHEETS = [
     (240, 240, 236),
 ]
 PAINTED = [(84, 120, 164), (150, 70, 60), (84, 128, 108), (170, 120, 104), (56, 58, 64)]
+PANELS = [(44, 52, 76), (60, 64, 74), (214, 220, 226)]
 STOREY = 3.1
 
 
@@ -51,7 +52,7 @@ def building(canvas: Canvas, plot: Plot, eaves: float, *, pitched: bool, wings: 
             seams = patch.along % random.uniform(3, 9) < 0.5
             rise = random.choice([0, 0, 0.08]) * to_side + 0.6 * parapet
             tone = 1 + random.uniform(-0.15, 0.2) * parapet + random.uniform(-0.12, 0.06) * seams
-        grain = random.uniform(0.01, 0.07)
+        grain = random.uniform(0.01, 0.1)
         canvas.paint(patch, Cover.BUILDING, colour, height=height + rise, tone=tone, grain=grain)
         if not pitched and not rounded:
             _roof_clutter(canvas, part, height)
@@ -59,6 +60,17 @@ def building(canvas: Canvas, plot: Plot, eaves: float, *, pitched: bool, wings: 
 
 def _roof_clutter(canvas: Canvas, roof: Plot, height: float) -> None:
     random = canvas.random
+    # Upper floors, solar panels and patched felt: a wide roof is rarely plain, and can look like a street.
+    for _ in range(random.poisson(1.3) if roof.width > 14 else 0):
+        shares = random.uniform(0.25, 0.85, 2)
+        along, across = random.uniform(-0.45, 0.45, 2) * (1 - shares) * (roof.length, roof.width)
+        patch = canvas.patch(roof.part(along, across, *shares * (roof.length, roof.width)))
+        if random.random() < 0.35:
+            rows = (patch.across if random.random() < 0.5 else patch.along) % random.uniform(2.5, 7) < 2
+            patch, palette, rise = replace(patch, inside=patch.inside & rows), PANELS, 0.7
+        else:
+            palette, rise = SHEETS, random.choice([0.7, STOREY, 0.3 * height])
+        canvas.paint(patch, Cover.BUILDING, canvas.colour(palette), height=height + rise)
     for _ in range(min(random.poisson(roof.length * roof.width * random.uniform(0, 0.014)), 25)):
         along, across = random.uniform(-0.36, 0.36, 2) * (roof.length, roof.width)
         length, width = np.minimum(random.uniform(1, 6, 2), 0.28 * min(roof.length, roof.width))

@@ -24,7 +24,7 @@ class Sun:
 
     @classmethod
     def random(cls, random: np.random.Generator) -> Sun:
-        return cls(random.uniform(0, 360), random.triangular(28, 54, 72), random.uniform(0.06, 0.28))
+        return cls(random.uniform(0, 360), random.triangular(28, 54, 72), 0.06 * 8 ** random.random())
 
 
 def sunlit(surface: FloatArray, pixel_size: float, sun: Sun) -> FloatArray:

@@ -1,0 +1,1 @@
+"""Height above ground and land cover from one image."""

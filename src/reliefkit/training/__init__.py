@@ -1,0 +1,1 @@
+"""The training loop and ONNX export. Needs the `train` extra."""

@@ -1,0 +1,54 @@
+"""From a PyTorch network to a small, fast ONNX file."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import nn
+
+
+def export_onnx(network: nn.Module, shape: tuple[int, ...], path: Path) -> None:
+    """For inputs of this shape. Linear layers run at 8 bits, and convolutions are stored at 16."""
+    logging.disable(logging.WARNING)  # both libraries advise at length on things that do not apply
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network.eval(), (torch.rand(shape),), input_names=["input"], opset_version=21, verbose=False
+            )
+        assert program is not None
+        model = program.model_proto
+        _strip_notes(model)
+        # At their full range, 8-bit products overflow on x86 processors that lack VNNI.
+        quantize_dynamic(model, path, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+    finally:
+        logging.disable(logging.NOTSET)
+    model = onnx.load(path)
+    _store_at_half_precision(model.graph)
+    onnx.save(model, path)
+
+
+def _strip_notes(model: onnx.ModelProto) -> None:
+    """The exporter notes a stack trace on every node, with the paths of the machine that it ran on."""
+    graph = model.graph
+    del graph.value_info[:]
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+
+
+def _store_at_half_precision(graph: onnx.GraphProto) -> None:
+    """The runtime folds the casts away when it loads the file."""
+    for tensor in graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.size > 4096:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}_half"))
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
