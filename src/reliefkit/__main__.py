@@ -1,0 +1,3 @@
+from reliefkit.cli import main
+
+main()

@@ -1,0 +1,56 @@
+"""`train`: a model folder from a recipe and a data folder."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from reliefkit.api.results import staged
+from reliefkit.errors import InputError, first_problem, require
+from reliefkit.jobs.height.recipe import Recipe
+from reliefkit.runtime.folder import GRAPH, MANIFEST, WEIGHTS, Model, read_model
+
+
+def train(
+    job: Literal["height"],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    recipe: str | os.PathLike[str],
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+    overwrite: bool = False,
+) -> Model:
+    """Train as the TOML file `recipe` says. An interrupted run resumes, if the recipe is the same.
+
+    Progress goes to the `reliefkit` logger.
+    """
+    if job != "height":
+        raise InputError(f"There is no job {job} to train. Choose height.")
+    plan, folder = read_recipe(Path(recipe)), Path(out)
+    require("torch", extra="train", purpose="Training")
+    from reliefkit.jobs.height.train import Training
+
+    run = f"{plan.model_dump_json()} {Path(data).resolve()}"
+    checkpoints = folder / f"checkpoints-{hashlib.sha256(run.encode()).hexdigest()[:12]}"
+    with staged(folder, [GRAPH, WEIGHTS, MANIFEST], overwrite=overwrite) as scratch:
+        training = Training(plan, Path(data), device)
+        checkpoints.mkdir(exist_ok=True)
+        training.run(checkpoints)
+        training.save(scratch)
+    shutil.rmtree(checkpoints)
+    return read_model(folder, os.fspath(out))
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Pass a TOML file saved as UTF-8.") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is not a recipe ({first_problem(error)}). Correct that setting.") from error

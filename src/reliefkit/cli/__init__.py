@@ -1,0 +1,39 @@
+"""The `reliefkit` command. Each subcommand wraps the Python function of the same name."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from reliefkit.cli import demo, height, info, models, train
+from reliefkit.errors import ReliefkitError
+from reliefkit.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (height.height, info.info, demo.demo, models.models, train.train):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"reliefkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Measurable elevation from cheap overhead data."""
+
+
+def main() -> None:
+    # Exit by an exception, so that a job which is told to stop still removes its scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except ReliefkitError as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        sys.exit(1)

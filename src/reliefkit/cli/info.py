@@ -1,0 +1,18 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import reliefkit
+from reliefkit.cli import shared
+
+
+def info(
+    path: Path, pixel_size: shared.PixelSize = None, bands: shared.Bands = None, json: shared.Json = False
+) -> None:
+    """Show how an image will be read."""
+    found = asdict(reliefkit.info(path, pixel_size=pixel_size, bands=bands))
+    if json:
+        shared.print_json(found)
+        return
+    for name, value in found.items():
+        text = ", ".join(map(str, value)) if isinstance(value, tuple) else "none" if value is None else value
+        print(f"{name.replace('_', ' '):14}{text}")
