@@ -31,6 +31,8 @@ ENCODINGS = {
     "tagged BGR": lambda write, image: write(image[::-1].astype("uint16"), roles=("blue", "green", "red")),
     "BGRN": lambda write, image: write(with_infrared(image[::-1]), names=("B", "G", "R", "near infra-red")),
     "infrared taken for alpha": lambda write, image: write(with_infrared(image)),
+    "unlabelled RGBN": lambda write, image: write(with_infrared(image).astype("uint16") * 8),
+    "unlabelled BGRN": lambda write, image: write(with_infrared(image[::-1]).astype("uint16") * 8),
     "PNG": lambda write, image: write(image, "image.png", driver="PNG"),
     "JPEG 2000": lambda write, image: write(image, "a.jp2", driver="JP2OpenJPEG", quality=100, reversible=True),
     "south-up": lambda write, image: write(image[:, ::-1], transform=Affine(0.5, 0, 5e5, 0, 0.5, 5e6)),
@@ -91,6 +93,15 @@ def test_nodata_stays_nodata_and_out_of_the_stretch(kind, write, town):
     np.testing.assert_allclose(read[..., 110:], picture(write(image[..., 110:], "cropped.tif")), atol=1e-4)
 
 
+def test_fill_is_found_before_the_scale_and_offset(write, town):
+    stored = town.image.astype("int16") * 30 + 1000
+    stored[..., :110] = -9999
+    with rasterio.open(path := write(stored), "r+") as file:
+        file.scales, file.offsets = (1e-4,) * 3, (-0.1,) * 3
+    assert np.isnan(picture(path)[..., :110]).all()
+    np.testing.assert_allclose(picture(path)[..., 110:], picture(write(town.image[..., 110:], "a.tif")), atol=1e-3)
+
+
 def test_a_slanting_collar_is_found_to_the_pixel_in_a_scene_larger_than_its_survey(write, town):
     image = np.tile(town.image, (1, 7, 7))
     rows, cols = np.indices(image.shape[1:])
@@ -142,12 +153,14 @@ def test_a_senseless_pixel_size_is_refused(size, write, town):
         survey(Raster.open(write(town.image)), pixel_size=size)
 
 
-def test_unlabelled_bands_are_asked_for(write, town):
-    path = write(with_infrared(town.image[::-1]).astype("uint16"))
+def test_unlabelled_bands_are_asked_for_unless_their_order_is_clear(write, town):
     with pytest.raises(InputError, match="4 unlabelled bands"):
+        picture(write(town.image[[1, 1, 1, 1]].astype("uint16")))
+    path = write(with_infrared(town.image[[2, 1, 0, 0, 0, 0, 0]]).astype("uint16"))
+    with pytest.raises(InputError, match="8 unlabelled bands"):
         picture(path)
     with pytest.raises(InputError, match="does not fit"):
-        picture(path, bands="5,3,2")
+        picture(path, bands="9,3,2")
     np.testing.assert_allclose(picture(path, bands="3, 2, 1"), picture(write(town.image, "clean.tif")))
 
 

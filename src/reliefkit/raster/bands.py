@@ -51,10 +51,34 @@ def colour_bands(raster: Raster, asked: Bands | None, alpha: int | None) -> tupl
     bands = tuple(band for band in range(1, len(raster.names) + 1) if band != alpha)
     if len(bands) in (1, 3):
         return bands
+    if len(bands) == 4 and (order := _order_by_light(raster, bands[:3])):
+        return order
     raise InputError(
-        f"{raster.name} has {len(bands)} unlabelled bands, and products differ in their order. Name the red, "
+        f"{raster.name} has {len(bands)} unlabelled bands, and their order is not clear. Name the red, "
         "green and blue ones: --bands 1,2,3 (NAIP, Pleiades), 3,2,1 (4-band Maxar) or 5,3,2 (8-band WorldView)."
     )
+
+
+def _order_by_light(raster: Raster, bands: tuple[int, ...]) -> tuple[int, ...] | None:
+    """Tell red-green-blue from blue-green-red, if two signs agree. Neither depends on a band's gain.
+
+    Shade is lit by the sky, so it is bluer than the rest. And blue is dark on nearly every natural surface,
+    so its histogram has the longer bright tail.
+    """
+    pixels = raster.read(bands=bands, shape=raster.shape_within(256)).reshape(3, -1).astype(float)
+    pixels = pixels[:, (pixels > 0).all(axis=0) & (pixels < np.nan_to_num(pixels).max()).all(axis=0)]
+    if pixels.shape[1] < 10_000 or not pixels.std(axis=1).all():
+        return None
+    relative = pixels / pixels.mean(axis=1, keepdims=True)
+    skew = ((relative - 1) ** 3).mean(axis=1) / relative.std(axis=1) ** 3
+    by_brightness = np.array_split(relative[:, relative.sum(axis=0).argsort()], 10, axis=1)
+    if by_brightness[0].mean() < 0.25:
+        return None  # the shadows were crushed to black, or the darkest part is water
+    shade = np.log(by_brightness[0].mean(axis=1) / np.hstack(by_brightness[4:]).mean(axis=1))
+    for red, blue in ((0, 2), (2, 0)):
+        if shade[blue] - shade[red] > 0.02 and skew[blue] - skew[red] > 0.25:
+            return bands[red], bands[1], bands[blue]
+    return None
 
 
 def _colour_named(label: str) -> str | None:

@@ -24,17 +24,19 @@ class Fill:
 
     def erase(self, values: FloatArray, window: Window) -> None:
         """Set the fill to NaN in `values`, which are spread evenly over `window`."""
+        found = values[0] == self.value
+        if not found.any():
+            return
         rows, cols = (
             ((start + (np.arange(count) + 0.5) * (stop - start) / count) * coarse / fine).astype(int)
             for (start, stop), count, coarse, fine in zip(
                 window.ranges, values.shape[1:], self.region.shape, self.shape, strict=True
             )
         )
-        if (region := self.region[rows][:, cols]).any():
-            np.copyto(values, np.nan, where=region & (values == self.value).all(axis=0))
+        np.copyto(values, np.nan, where=self.region[rows][:, cols] & (values == self.value).all(axis=0))
 
 
-def find_fills(sample: FloatArray, shape: Shape) -> list[Fill]:
+def find_fills(sample: FloatArray, shape: Shape, dtype: str) -> list[Fill]:
     """The undeclared fills in a (bands, rows, cols) `sample` of a raster of `shape`.
 
     A sentinel far outside the other values is fill wherever it is. Black and white are fill only as a
@@ -44,6 +46,8 @@ def find_fills(sample: FloatArray, shape: Shape) -> list[Fill]:
     largest = abs(ordinary).max(initial=0)
     fills = []
     for value in sorted({*_SENTINELS, *_COLOURS}):
+        if np.array(value).astype(dtype) != value:
+            continue
         if value in _SENTINELS and (abs(value) > 2 * largest or value < 0 <= ordinary.min()):
             fills.append(Fill(value, np.ones((1, 1), bool), shape))
         elif value == 0 or (value in _COLOURS and value >= largest):

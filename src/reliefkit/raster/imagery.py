@@ -32,13 +32,21 @@ class Photo:
 
     def read(self, window: Window | None = None, shape: Shape | None = None) -> FloatArray:
         """(3, rows, cols) in the file's own numbers, with NaN for nodata."""
-        values = self.raster.read(window, self.bands, shape)
+        return self.develop(self.stored(window, shape), window or Window.whole(self.raster.grid.shape))
+
+    def stored(self, window: Window | None, shape: Shape | None) -> FloatArray:
+        """The numbers as the file holds them, less what it declares to be nodata."""
+        values = self.raster.read_stored(window, self.bands, shape)
         if self.raster.palette:
             values = _look_up(values[0], self.raster.palette)
         if self.alpha:
             np.copyto(values, np.nan, where=self.raster.read(window, [self.alpha], shape) == 0)
+        return values
+
+    def develop(self, stored: FloatArray, window: Window) -> FloatArray:
         for fill in self.fills:
-            fill.erase(values, window or Window.whole(self.raster.grid.shape))
+            fill.erase(stored, window)
+        values = self.raster.scaled(stored, self.bands)
         return values if len(values) == 3 else values.repeat(3, axis=0)
 
 
@@ -60,10 +68,9 @@ def survey(raster: Raster, *, bands: Bands | None = None, pixel_size: float | No
     grid, steps = _locate(raster, pixel_size)
     alpha = alpha_band(raster)
     photo = Photo(raster, colour_bands(raster, bands, alpha), alpha)
-    sample = photo.read(shape=raster.shape_within(SURVEY_SIDE))
-    photo = replace(photo, fills=tuple(find_fills(sample, grid.shape)))
-    for fill in photo.fills:
-        fill.erase(sample, Window.whole(grid.shape))
+    stored = photo.stored(None, raster.shape_within(SURVEY_SIDE))
+    photo = replace(photo, fills=tuple(find_fills(stored, grid.shape, raster.dtype)))
+    sample = photo.develop(stored, Window.whole(grid.shape))
     if np.isnan(sample).all():
         raise InputError(f"{raster.name} is all nodata or blank. Check that it covers your area.")
     height, width = np.linalg.norm(steps, axis=1).tolist()

@@ -107,10 +107,18 @@ class Raster:
 
         With `shape`, pixels are picked evenly to fill it. A pixel that is nodata is NaN in every band.
         """
-        bands = list(bands or range(1, len(self.names) + 1))
+        bands = bands or range(1, len(self.names) + 1)
+        return self.scaled(self.read_stored(window, bands, shape), bands)
+
+    def scaled(self, stored: FloatArray, bands: Sequence[int]) -> FloatArray:
+        scales, offsets = (factors[np.array(bands) - 1, None, None] for factors in (self.scales, self.offsets))
+        return stored * scales + offsets if (scales != 1).any() or offsets.any() else stored
+
+    def read_stored(self, window: Window | None, bands: Sequence[int], shape: Shape | None) -> FloatArray:
+        """As `read`, but before the scale and offset."""
         options = {"window": window and window.ranges, "out_shape": shape}
         with self._dataset() as dataset:
-            stored = dataset.read(bands, **options)
+            stored = dataset.read(list(bands), **options)
             flags, nodata = dataset.mask_flag_enums[bands[0] - 1], dataset.nodatavals[bands[0] - 1]
             # An alpha band is left to the caller: GDAL also takes the infrared of many 4-band files for one.
             has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
@@ -122,9 +130,6 @@ class Raster:
             missing |= ~(abs(stored) < LARGEST_VALUE).all(axis=0)
             stored[:, missing] = 0
         values: FloatArray = stored.astype(np.float32, copy=False)
-        scales, offsets = (factors[np.array(bands) - 1, None, None] for factors in (self.scales, self.offsets))
-        if (scales != 1).any() or offsets.any():
-            values = values * scales + offsets
         np.copyto(values, np.nan, where=missing)
         return values
 

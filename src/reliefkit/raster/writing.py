@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ def write_layers(
                             window=window.ranges,
                         )
             with ThreadPoolExecutor(workers) as pool:
-                list(pool.map(_finish, drafts, layers))
+                list(pool.map(partial(_finish, workers=workers), drafts, layers))
     except (RasterioError, CPLE_BaseError) as error:
         raise OutputError(
             f"The rasters could not be written ({error.__cause__ or error}). Is the disk full?"
@@ -87,13 +88,14 @@ def _create(path: Path, grid: Grid, layer: Layer) -> Any:
     return file
 
 
-def _finish(draft: Path, layer: Layer) -> None:
+def _finish(draft: Path, layer: Layer, workers: int) -> None:
     rasterio.shutil.copy(
         draft,
         draft.with_name(layer.file),
         driver="COG",
         compress="deflate",
         level=1,
+        num_threads=workers,
         overview_resampling="nearest" if layer.colours else "average",
         bigtiff="if_safer",
     )

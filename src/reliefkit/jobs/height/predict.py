@@ -72,7 +72,9 @@ class Prediction:
                 return
             image = fill_holes(self.view.orientation.apply(self.view.stretch(image)))
             answers = [turn.undo(network(np.ascontiguousarray(turn.apply(image))[None])[0]) for turn in turns]
-            self._store.put(window, self.view.orientation.undo(np.mean(answers, axis=0)))
+            self._store.put(
+                window, self.view.orientation.undo(np.mean(answers, axis=0) if average_flips else answers[0])
+            )
 
         return (window for window, _ in map_windows(compute, self.lattice, workers))
 

@@ -1,0 +1,149 @@
+import json
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import reliefkit
+from reliefkit.api.train import read_recipe
+from reliefkit.jobs.height import dataset, labels, synthetic
+from reliefkit.jobs.height.model import HeightModel, load_network
+from reliefkit.jobs.height.samples import Samples
+from reliefkit.jobs.height.tiles import Tile
+from reliefkit.jobs.height.validation import calibrate
+from reliefkit.measure.metrics import coverage
+from reliefkit.raster.classes import Cover
+from reliefkit.runtime.pytorch import runner
+from reliefkit.simulate.scenes import generate
+from reliefkit.training.loop import fit
+from reliefkit.training.schedule import Schedule
+
+
+@pytest.fixture
+def recipe(tmp_path, write, tiny):
+    """A recipe beside tiles with only heights, only classes, and both."""
+    for seed, layers in enumerate((["ndsm"], ["classes"], ["ndsm", "classes"])):
+        scene = generate(seed=seed, size=128)
+        write(scene.image, f"data/site{seed}_rgb.tif")
+        for layer in layers:
+            write(getattr(scene, layer), f"data/site{seed}_{layer}.tif")
+    sizes = tiny.model_dump(exclude={"encoder", "encoder_config"})
+    lines = [f"architecture.{key} = {json.dumps(value)}" for key, value in sizes.items()]
+    lines += [f"architecture.encoder_config.{key} = {json.dumps(value)}" for key, value in tiny.encoder_config.items()]
+    lines += [
+        "pixel_size = 1.0\nwindow = 56\noverlap = 14",
+        'sources = [{share = 3, tiles = "site*"}, {share = 1, tiles = "site*", relit = 1}]',
+        'stages = [{crop = 56, batch = 2, steps = 6, hold_out = ["site2"]}]',
+    ]
+    (path := tmp_path / "recipe.toml").write_text("\n".join(lines))
+    return path
+
+
+def test_a_trained_model_runs_and_onnx_agrees_with_pytorch(recipe, tmp_path):
+    model = reliefkit.train("height", tmp_path / "data", tmp_path / "model", recipe=recipe, device="cpu")
+    assert {path.name for path in model.folder.iterdir()} == {
+        "model.json",
+        "model.onnx",
+        "weights.safetensors",
+    }
+    assert list(model.manifest.scores) == ["site2"]
+    assert model.manifest.scores["site2"]["coverage"] == pytest.approx(0.9, abs=0.01)
+    assert b".py" not in model.file("model.onnx").read_bytes()
+
+    image = np.random.default_rng(0).random((1, 3, 56, 56), np.float32)
+    np.testing.assert_allclose(HeightModel.load(model).network(image), runner(load_network(model))(image), atol=0.2)
+    result = reliefkit.height(tmp_path / "data/site2_rgb.tif", tmp_path / "out", model=model.folder)
+    error = np.asarray(result.ndsm) - np.asarray(reliefkit.Raster.open(tmp_path / "data/site2_ndsm.tif"))
+    assert np.sqrt(np.mean(error**2)) == pytest.approx(model.manifest.scores["site2"]["rmse"], abs=0.01)
+
+
+def test_training_runs_from_packed_arrays_without_gdal(recipe, tmp_path):
+    dataset.pack(read_recipe(recipe), tmp_path / "data", tmp_path / "packed")
+    script = (
+        "import sys; sys.modules['rasterio'] = sys.modules['pyproj'] = None; import reliefkit\n"
+        "reliefkit.train('height', 'packed', 'model', recipe='recipe.toml', device='cpu')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "model/model.json").read_text())["training"]["steps"] == [6]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("window = 56", "window = 60", "multiples of the encoder's patch"),
+        ("steps = 6", "step = 6", "step: Extra inputs"),
+        ('"site2"', '"site1"', "Sigma is calibrated on heights"),
+        ('"site*"', '"town*"', r"holds no town\*_rgb.tif"),
+        ("overlap = 14", "overlap 14", "cannot be read"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_training(old, new, cause, recipe, tmp_path):
+    recipe.write_text(recipe.read_text().replace(old, new))
+    with pytest.raises(reliefkit.InputError, match=cause):
+        reliefkit.train("height", tmp_path / "data", tmp_path / "model", recipe=recipe)
+    assert not (tmp_path / "model").exists()
+
+
+def test_the_loop_learns_and_an_interrupted_run_ends_the_same(tmp_path, caplog):
+    caplog.set_level(logging.ERROR)
+    schedule = Schedule(steps=150, learning_rate=0.1, weight_decay=0, checkpoint_minutes=1e-12)
+
+    def train(checkpoint, stop_at=None):
+        torch.manual_seed(0)
+        line = torch.nn.Linear(1, 1)
+
+        def batches(first):
+            for step in range(first, 1000):
+                if step == stop_at:
+                    raise KeyboardInterrupt
+                yield {"x": torch.randn(8, 1, generator=torch.Generator().manual_seed(step))}
+
+        fit(line, batches, lambda b: (line(b["x"]) - 3 * b["x"]).square().mean(), str, schedule, checkpoint)
+        return line.weight.item()
+
+    whole = train(tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "resumed", stop_at=60)
+    assert train(tmp_path / "resumed", stop_at=10) == whole == pytest.approx(3, abs=0.05)
+
+
+def test_crops_keep_image_height_and_class_together():
+    height = np.zeros((90, 90), np.float32)
+    height[20:45, 30:70] = 10
+    ids = np.where(height > 0, Cover.BUILDING, Cover.GROUND)
+    tile = Tile("block", (1, 1), np.stack([40 + 15 * height] * 3), height, labels.from_ids(ids, "ids"))
+    batch = next(iter(Samples([(1, [tile])], size=112, batch=20, seed=0)))
+    for image, heights, allowed in zip(*batch.values(), strict=True):
+        known = heights[0].isfinite()
+        assert image.isfinite().all() and not known.all()
+        assert np.corrcoef(image[1][known], heights[0][known])[0, 1] > 0.9
+        roof = heights[allowed == labels.bits(Cover.BUILDING)]
+        # Zooming scales a building's height with its footprint.
+        assert roof.median() / len(roof) ** 0.5 == pytest.approx(10 / 1000**0.5, rel=0.04)
+
+
+def test_labels_from_heights_never_rule_out_the_truth_for_long(town):
+    allowed = labels.from_heights(town.image.astype(np.float32), town.ndsm, town.pixel_size)
+    assert (allowed > 0).mean() > 0.6
+    assert ((allowed >> town.classes) & 1)[allowed > 0].mean() > 0.9
+
+
+def test_relighting_darkens_the_ground_beside_a_tower_only():
+    height = np.zeros((200, 200), np.float32)
+    height[95:105, 95:105] = 20
+    tile = Tile("tower", (1, 1), np.ones((3, 200, 200), np.float32), height, np.zeros((200, 200), np.uint8))
+    shadow = synthetic.relit(tile, seed=0).image[1] < 0.8
+    assert shadow.sum() > 50
+    assert not shadow[97:103, 97:103].any() and not shadow[:15].any()
+
+
+def test_calibration_recovers_the_true_sigma():
+    random = np.random.default_rng(0)
+    spread = random.uniform(0, 5, 100_000)
+    error = random.normal(0, 0.5 + 2 * spread)
+    calibration = calibrate([(error, spread)])
+    assert (calibration.offset, calibration.scale) == pytest.approx((0.5, 2), abs=0.12)
+    assert coverage(error, calibration.sigma(spread)) == pytest.approx(0.9, abs=0.005)
