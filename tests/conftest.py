@@ -7,7 +7,10 @@ import rasterio
 from affine import Affine
 
 from reliefkit.jobs.height.architecture import Architecture
+from reliefkit.jobs.refine.architecture import SD3Sizes
+from reliefkit.raster.classes import Cover
 from reliefkit.raster.reading import ungeoreferenced_allowed
+from reliefkit.simulate import stereo
 from reliefkit.simulate.scenes import generate
 
 UTM = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
@@ -71,3 +74,25 @@ def data():
     if not (folder := os.environ.get("RELIEFKIT_DATA")):
         pytest.skip("RELIEFKIT_DATA does not name a folder of real data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_sd3():
+    """Stable Diffusion 3 and its VAE at toy size, with random weights."""
+    transformer = {"sample_size": 16, "in_channels": 4, "out_channels": 4, "num_layers": 4, "pos_embed_max_size": 64}
+    transformer |= {"attention_head_dim": 8, "num_attention_heads": 2, "joint_attention_dim": 8}
+    transformer |= {"caption_projection_dim": 16, "pooled_projection_dim": 8}
+    vae = {"latent_channels": 4, "block_out_channels": [8, 8, 8], "norm_num_groups": 4, "shift_factor": 0.06}
+    vae |= {"down_block_types": ["DownEncoderBlock2D"] * 3, "up_block_types": ["UpDecoderBlock2D"] * 3}
+    return SD3Sizes(checkpoint=None, transformer=transformer, vae=vae, control_blocks=2)
+
+
+@pytest.fixture(scope="session")
+def matched(town):
+    """The town's surface, and a simulated stereo DSM of it."""
+    trees, water = town.classes == Cover.TREE, town.classes == Cover.WATER
+    site = stereo.Site(town.dtm, town.ndsm, town.albedo.mean(axis=2), trees, water, town.pixel_size)
+    pipeline = stereo.Pipeline(
+        blur=0.8, noise=0.008, block=7, smoothness=1, uniqueness=5, speckle=50, distrust=1, gridding=0.45
+    )
+    return town.dtm + town.ndsm, stereo.stereo_dsm(site, pipeline, np.random.default_rng(1))

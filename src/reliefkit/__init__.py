@@ -9,7 +9,8 @@ from reliefkit.version import __version__
 if TYPE_CHECKING:
     from reliefkit.api.demo import DemoResult, demo
     from reliefkit.api.height import HeightResult, height
-    from reliefkit.api.info import ImageInfo, info, models
+    from reliefkit.api.info import ImageInfo, SurfaceInfo, info, models
+    from reliefkit.api.refine import RefineResult, refine
     from reliefkit.api.train import train
     from reliefkit.raster.reading import Raster
 
@@ -22,12 +23,15 @@ __all__ = [
     "ModelError",
     "OutputError",
     "Raster",
+    "RefineResult",
     "ReliefkitError",
+    "SurfaceInfo",
     "__version__",
     "demo",
     "height",
     "info",
     "models",
+    "refine",
     "train",
 ]
 
@@ -35,7 +39,8 @@ __all__ = [
 _MODULES = {
     "api.demo": ("DemoResult", "demo"),
     "api.height": ("HeightResult", "height"),
-    "api.info": ("ImageInfo", "info", "models"),
+    "api.info": ("ImageInfo", "SurfaceInfo", "info", "models"),
+    "api.refine": ("RefineResult", "refine"),
     "api.train": ("train",),
     "raster.reading": ("Raster",),
 }

@@ -13,3 +13,13 @@ def test_height_errors_skip_nodata():
 def test_coverage_and_iou():
     assert metrics.coverage(np.array([-1.6, 1.7, 3.2, 0]), np.array([1, 1, 2, 1])) == 0.75
     assert metrics.iou(np.array([1, 1, 0, 0], bool), np.array([0, 1, 1, 0], bool)) == pytest.approx(1 / 3)
+
+
+def test_the_frechet_distance_of_two_normal_distributions():
+    first, second = np.random.default_rng(0).standard_normal((2, 50_000, 3))
+    assert metrics.frechet_distance(first, 3 * second + 1) == pytest.approx(3 * (1 + 2**2), rel=0.02)
+
+
+def test_sharpness_falls_with_blur():
+    wall, ramp = np.array([[0.0, 0, 4, 4, 4]]), np.array([[0.0, 1, 2, 3, 4]])
+    assert (metrics.sharpness(wall + 9, wall), metrics.sharpness(ramp, wall)) == (1, 0.5)

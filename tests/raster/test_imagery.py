@@ -15,7 +15,7 @@ from reliefkit.raster.imagery import survey
 def picture(path, **options):
     with Raster.open(path) as raster:
         imagery = survey(raster, **options)
-        return imagery.orientation.apply(imagery.stretch(imagery.photo.read()))
+        return imagery.location.orientation.apply(imagery.stretch(imagery.photo.read()))
 
 
 def with_infrared(image):
@@ -134,7 +134,7 @@ GRIDS = {
 def test_pixel_size_is_measured_on_the_ground(kind, write, town):
     crs, transform, expected = GRIDS[kind]
     imagery = survey(Raster.open(write(town.image, crs=crs, transform=transform)))
-    assert imagery.pixel_size == pytest.approx(expected, rel=2e-3)
+    assert imagery.location.pixel_size == pytest.approx(expected, rel=2e-3)
 
 
 @pytest.mark.parametrize(("driver", "name", "world"), [("PNG", "a.png", "a.pgw"), ("JPEG", "a.jpg", "a.jgw")])
@@ -142,9 +142,9 @@ def test_a_plain_picture_needs_a_pixel_size_or_a_world_file(driver, name, world,
     path = write(town.image, name, driver=driver, crs=None, transform=None)
     with pytest.raises(InputError, match=r"no pixel size.*--pixel-size"):
         survey(Raster.open(path))
-    assert survey(Raster.open(path), pixel_size=0.3).pixel_size == (0.3, 0.3)
+    assert survey(Raster.open(path), pixel_size=0.3).location.pixel_size == (0.3, 0.3)
     path.with_name(world).write_bytes(b"0.25\r\n0\r\n0\r\n-0.25\r\n1000.125\r\n2000.125\r\n")
-    assert survey(Raster.open(path)).pixel_size == (0.25, 0.25)
+    assert survey(Raster.open(path)).location.pixel_size == (0.25, 0.25)
 
 
 @pytest.mark.parametrize("size", [0, -1, math.nan, math.inf])

@@ -23,7 +23,7 @@ def test_a_store_gives_back_what_its_windows_held_in_any_order(shape, tmp_path):
     random = np.random.default_rng(0)
     scene = random.integers(0, 100, (2, *shape)).astype(np.float32)
     reader = Resampled.to_shape(lambda window: window.cut(scene), shape, 2, shape)
-    store = BlockStore(tmp_path, Lattice(shape, 32, 8), 2)
+    store = BlockStore(tmp_path, Lattice(shape, 32, 8), 2, "float16")
     windows = list(store.lattice)
     assert len(windows) == len(store.lattice)
     for index in random.permutation(len(windows)):
@@ -33,7 +33,7 @@ def test_a_store_gives_back_what_its_windows_held_in_any_order(shape, tmp_path):
 
 
 def test_windows_that_disagree_blend_without_a_step(tmp_path):
-    store = BlockStore(tmp_path, Lattice((336, 608), 336, 64), 1)
+    store = BlockStore(tmp_path, Lattice((336, 608), 336, 64), 1, "float16")
     for level, window in enumerate(store.lattice):
         store.put(window, np.full((1, 336, 336), level))
     row = store.read(Window(0, 0, 1, 608))[0, 0]

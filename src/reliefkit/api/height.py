@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -12,18 +10,17 @@ from typing import Any, Literal, overload
 import rasterio
 
 from reliefkit.api.info import ImageInfo
+from reliefkit.api.options import GDAL_CACHE, check_options
 from reliefkit.api.results import PREVIEW, REPORT, Progress, counted, for_each, staged, write_report
-from reliefkit.errors import InputError
 from reliefkit.jobs.height import limits, products
 from reliefkit.jobs.height.model import HeightModel
 from reliefkit.jobs.height.predict import Prediction, View
 from reliefkit.raster.bands import Bands
 from reliefkit.raster.blocks import usable_cores
 from reliefkit.raster.imagery import survey
-from reliefkit.raster.reading import MAX_PIXELS, Raster, RasterLike
+from reliefkit.raster.reading import Raster, RasterLike
+from reliefkit.raster.writing import write_layers
 from reliefkit.runtime.folder import find_model
-
-GDAL_CACHE = 256 * 2**20  # bytes. GDAL's default grows with the machine's memory.
 
 
 @dataclass(frozen=True)
@@ -73,10 +70,7 @@ def height(  # type: ignore[misc]
     in metres. `bands` are red, green and blue, or one grey band, by name or counted from 1. `average_flips`
     averages eight flips and rotations, and takes about eight times as long.
     """
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers is {workers}. Pass 1 or more.")
-    if resolution is not None and not 0.01 <= resolution <= 1000:
-        raise InputError(f"--resolution is {resolution:g}. Pass 0.01 to 1000 metres, e.g. --resolution 1.")
+    check_options(workers, resolution)
     loaded = HeightModel.load(find_model("height", model), device)
     options = _Options(pixel_size, resolution, bands, average_flips, device)
 
@@ -100,19 +94,24 @@ def _make(
     progress: Progress | None,
 ) -> dict[str, Any]:
     imagery = survey(raster, bands=options.bands, pixel_size=options.pixel_size)
-    limits.check(imagery)
-    step = _output_step(imagery.pixel_size, options.resolution)
-    if math.prod(imagery.grid.coarsened(step).shape) > MAX_PIXELS:
-        raise InputError(f"{raster.name} would exceed 100 gigapixels at that --resolution. Pass a coarser one.")
+    imagery.location.check_shows_buildings(raster.name)
+    step = imagery.location.output_step(raster.name, options.resolution)
 
-    view = View(imagery.photo.read, imagery.grid.shape, imagery.pixel_size, imagery.stretch, imagery.orientation)
+    view = View(
+        imagery.photo.read,
+        imagery.location.grid.shape,
+        imagery.location.pixel_size,
+        imagery.stretch,
+        imagery.location.orientation,
+    )
     prediction = Prediction(view, model.recipe, scratch)
     windows = prediction.run(model.network, workers=workers, average_flips=options.average_flips)
     for _ in counted(windows, f"{raster.name}: estimating", len(prediction.lattice), progress):
         pass
 
     outputs = products.Products(imagery, prediction, model.calibration, step)
-    outputs.write(scratch, counted(outputs.blocks(workers), f"{raster.name}: writing", len(outputs), progress), workers)
+    blocks = counted(outputs.blocks(workers), f"{raster.name}: writing", len(outputs), progress)
+    write_layers(scratch, outputs.grid, products.LAYERS, blocks, workers)
     outputs.draw(scratch, PREVIEW)
     return write_report(
         scratch,
@@ -123,10 +122,3 @@ def _make(
         figures=outputs.figures(),
         warnings=limits.cautions(imagery),
     )
-
-
-def _output_step(pixel_size: Sequence[float], resolution: float | None) -> tuple[float, float]:
-    """How many input pixels an output pixel spans, down and across."""
-    if resolution is None:
-        return 1, 1
-    return resolution / pixel_size[0], resolution / pixel_size[1]

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyproj
 
+from reliefkit.arrays import FloatArray
 from reliefkit.raster.bands import Bands
-from reliefkit.raster.imagery import Imagery, survey
+from reliefkit.raster.imagery import Imagery, NotAPhotograph, survey
+from reliefkit.raster.location import Location
 from reliefkit.raster.reading import Raster, RasterLike
+from reliefkit.raster.surface import Surface, ZUnit, survey_surface
 from reliefkit.runtime.folder import Model, shipped_models
 
 
 @dataclass(frozen=True)
-class ImageInfo:
+class _RasterInfo:
     name: str
     path: str | None
     shape: tuple[int, int]
@@ -23,36 +28,64 @@ class ImageInfo:
     crs: str | None
     pixel_size_m: tuple[float, float]
     """(height, width) of a pixel on the ground."""
+    valid_share: float
+    """From a sample of the scene, as are the figures that follow."""
+
+
+def _basics(raster: Raster, location: Location, sample: FloatArray) -> dict[str, Any]:
+    return {
+        "name": raster.name,
+        "path": str(raster.path) if raster.path else None,
+        "shape": raster.grid.shape,
+        "dtype": raster.dtype,
+        "crs": pyproj.CRS.from_wkt(raster.grid.crs.to_wkt()).name if raster.grid.crs else None,
+        "pixel_size_m": tuple(round(size, 4) for size in location.pixel_size),
+        "valid_share": round(float(np.isfinite(sample).mean()), 4),
+    }
+
+
+@dataclass(frozen=True)
+class ImageInfo(_RasterInfo):
     bands: tuple[int, ...]
     """Those read as red, green and blue, or as grey or a palette's index."""
     alpha_band: int | None
-    valid_share: float
-    """From a sample of the scene, as is the stretch."""
     stretch: tuple[tuple[float, float], ...]
     """For red, green and blue, the values taken as dark and as bright."""
 
     @classmethod
     def of(cls, imagery: Imagery) -> ImageInfo:
-        raster, crs = imagery.photo.raster, imagery.grid.crs
         ends = zip(imagery.stretch.low, imagery.stretch.high, strict=True)
         return cls(
-            name=raster.name,
-            path=str(raster.path) if raster.path else None,
-            shape=raster.grid.shape,
-            dtype=raster.dtype,
-            crs=pyproj.CRS.from_wkt(crs.to_wkt()).name if crs else None,
-            pixel_size_m=(round(imagery.pixel_size[0], 4), round(imagery.pixel_size[1], 4)),
+            **_basics(imagery.photo.raster, imagery.location, imagery.sample[0]),
             bands=imagery.photo.bands,
             alpha_band=imagery.photo.alpha,
-            valid_share=round(float(np.isfinite(imagery.sample[0]).mean()), 4),
             stretch=tuple((float(f"{low:.4g}"), float(f"{high:.4g}")) for low, high in ends),
         )
 
 
-def info(image: RasterLike, *, pixel_size: float | None = None, bands: Bands | None = None) -> ImageInfo:
-    """How an image will be read. It raises the error that a job would, if the file is no usable image."""
-    with Raster.open(image) as raster:
-        return ImageInfo.of(survey(raster, bands=bands, pixel_size=pixel_size))
+@dataclass(frozen=True)
+class SurfaceInfo(_RasterInfo):
+    z_unit_m: float
+    """Metres in one of the file's units of height."""
+    heights_m: tuple[float, float]
+    """The lowest and the highest."""
+
+    @classmethod
+    def of(cls, surface: Surface) -> SurfaceInfo:
+        sample = surface.sample()
+        low, high = (round(float(end(sample)), 2) for end in (np.nanmin, np.nanmax))
+        return cls(**_basics(surface.raster, surface.location, sample), z_unit_m=surface.unit, heights_m=(low, high))
+
+
+def info(
+    source: RasterLike, *, pixel_size: float | None = None, z_unit: ZUnit | None = None, bands: Bands | None = None
+) -> ImageInfo | SurfaceInfo:
+    """How an image or an elevation model will be read. It raises the error that a job would, if it cannot be."""
+    with Raster.open(source) as raster:
+        with suppress(NotAPhotograph):
+            if z_unit is None:
+                return ImageInfo.of(survey(raster, bands=bands, pixel_size=pixel_size))
+        return SurfaceInfo.of(survey_surface(raster, pixel_size=pixel_size, z_unit=z_unit))
 
 
 def models() -> list[Model]:

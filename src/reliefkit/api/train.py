@@ -6,19 +6,21 @@ import hashlib
 import os
 import shutil
 import tomllib
+from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from reliefkit.api.results import staged
 from reliefkit.errors import InputError, first_problem, require
-from reliefkit.jobs.height.recipe import Recipe
 from reliefkit.runtime.folder import GRAPH, MANIFEST, WEIGHTS, Model, read_model
+
+JOBS = ("height", "refine")
 
 
 def train(
-    job: Literal["height"],
+    job: Literal["height", "refine"],
     data: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
@@ -30,16 +32,14 @@ def train(
 
     Progress goes to the `reliefkit` logger.
     """
-    if job != "height":
-        raise InputError(f"There is no job {job} to train. Choose height.")
-    plan, folder = read_recipe(Path(recipe)), Path(out)
+    if job not in JOBS:
+        raise InputError(f"There is no job {job} to train. Choose {' or '.join(JOBS)}.")
+    plan, folder = read_recipe(job, Path(recipe)), Path(out)
     require("torch", extra="train", purpose="Training")
-    from reliefkit.jobs.height.train import Training
-
     run = f"{plan.model_dump_json()} {Path(data).resolve()}"
     checkpoints = folder / f"checkpoints-{hashlib.sha256(run.encode()).hexdigest()[:12]}"
     with staged(folder, [GRAPH, WEIGHTS, MANIFEST], overwrite=overwrite) as scratch:
-        training = Training(plan, Path(data), device)
+        training = import_module(f"reliefkit.jobs.{job}.train").Training(plan, Path(data), device)
         checkpoints.mkdir(exist_ok=True)
         training.run(checkpoints)
         training.save(scratch)
@@ -47,10 +47,11 @@ def train(
     return read_model(folder, os.fspath(out))
 
 
-def read_recipe(path: Path) -> Recipe:
+def read_recipe(job: str, path: Path) -> Any:
+    kind = import_module(f"reliefkit.jobs.{job}.recipe").Recipe
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path} cannot be read ({error}). Pass a TOML file saved as UTF-8.") from error
     except ValidationError as error:
-        raise InputError(f"{path} is not a recipe ({first_problem(error)}). Correct that setting.") from error
+        raise InputError(f"{path} is not a recipe for {job} ({first_problem(error)}). Correct that setting.") from error

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from reliefkit.cli import demo, height, info, models, train
+from reliefkit.cli import demo, height, info, models, refine, train
 from reliefkit.errors import ReliefkitError
 from reliefkit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (height.height, info.info, demo.demo, models.models, train.train):
+for command in (height.height, refine.refine, info.info, demo.demo, models.models, train.train):
     app.command()(command)
 
 

@@ -6,10 +6,14 @@ from reliefkit.cli import shared
 
 
 def info(
-    path: Path, pixel_size: shared.PixelSize = None, bands: shared.Bands = None, json: shared.Json = False
+    path: Path,
+    pixel_size: shared.PixelSize = None,
+    z_unit: shared.ZUnit = None,
+    bands: shared.Bands = None,
+    json: shared.Json = False,
 ) -> None:
-    """Show how an image will be read."""
-    found = asdict(reliefkit.info(path, pixel_size=pixel_size, bands=bands))
+    """Show how an image or an elevation model will be read."""
+    found = asdict(reliefkit.info(path, pixel_size=pixel_size, z_unit=z_unit, bands=bands))
     if json:
         shared.print_json(found)
         return

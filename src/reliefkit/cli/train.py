@@ -9,7 +9,7 @@ from reliefkit.cli import shared
 
 
 def train(
-    job: Annotated[Literal["height"], Argument(metavar="JOB", help="height")],
+    job: Annotated[Literal["height", "refine"], Argument(metavar="JOB", help="height or refine")],
     data: Annotated[Path, Argument(metavar="DATA_DIR", help="The folder that the recipe's patterns start from.")],
     out: shared.Out,
     recipe: Annotated[Path, Option(metavar="TOML", help="What to train, on which tiles, and for how long.")],
@@ -25,6 +25,6 @@ def train(
     if json:
         shared.print_json({"folder": model.folder, **model.manifest.model_dump()})
     elif not quiet:
-        print(f"{model.folder}, on the tiles held out:")
+        print(f"{model.folder}, on the data held out:")
         for name, figures in model.manifest.scores.items():
             print(f"  {name}: " + ", ".join(f"{key} {value:.2f}" for key, value in figures.items()))

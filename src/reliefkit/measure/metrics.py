@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
@@ -30,3 +32,29 @@ def coverage(error: FloatArray, sigma: FloatArray) -> float:
 
 def iou(found: BoolArray, true: BoolArray) -> float:
     return float((found & true).sum() / (found | true).sum())
+
+
+def modal_offset(difference: FloatArray, *, limit: float = 100.0, bins: int = 4096) -> float:
+    """The vertical offset between two surfaces, in metres.
+
+    The mode, unlike the median, stays on unchanged ground when most of a scene is forest or has changed.
+    """
+    counts, edges = np.histogram(difference[np.isfinite(difference)], bins, (-limit, limit))
+    return float(edges[counts.argmax()] + limit / bins) if counts.any() else math.nan
+
+
+def sharpness(result: FloatArray, reference: FloatArray) -> float:
+    """The root mean square step between neighbours, over the reference's. Blur is under 1, and noise over."""
+    both = np.isfinite(result) & np.isfinite(reference)
+    ours, theirs = (
+        sum(np.nansum(np.diff(np.where(both, surface, np.nan), axis=axis) ** 2) for axis in (0, 1))
+        for surface in (result, reference)
+    )
+    return math.sqrt(ours / theirs) if theirs else 1.0
+
+
+def frechet_distance(first: FloatArray, second: FloatArray) -> float:
+    """Between the normal distributions fitted to two sets of (samples, features)."""
+    one, other = (np.cov(features, rowvar=False) for features in (first, second))
+    shared = np.sqrt(np.maximum(np.linalg.eigvals(one @ other).real, 0)).sum()
+    return float(((first.mean(axis=0) - second.mean(axis=0)) ** 2).sum() + np.trace(one + other) - 2 * shared)

@@ -45,14 +45,15 @@ class BlockStore:
     No window is computed twice, they may arrive in any order, and the blend does not depend on that order.
     """
 
-    def __init__(self, folder: Path, lattice: Lattice, bands: int) -> None:
+    def __init__(self, folder: Path, lattice: Lattice, bands: int, dtype: str) -> None:
         self.folder = folder
         self.lattice = lattice
         self.bands = bands
+        self.dtype = dtype
 
     def put(self, window: Window, values: FloatArray) -> None:
         unfinished = self._path(window).with_suffix(".part.npy")
-        np.save(unfinished, np.ascontiguousarray(values, np.float16))
+        np.save(unfinished, np.ascontiguousarray(values, self.dtype))
         unfinished.replace(self._path(window))
 
     def read(self, area: Window) -> FloatArray:

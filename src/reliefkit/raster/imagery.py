@@ -12,13 +12,16 @@ from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
 from reliefkit.raster.bands import Bands, alpha_band, colour_bands
 from reliefkit.raster.collar import Fill, find_fills
-from reliefkit.raster.grid import Grid
-from reliefkit.raster.orientation import Orientation
+from reliefkit.raster.location import Location, locate
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.reading import Raster
 from reliefkit.raster.tiling import Shape, Window
 
 SURVEY_SIDE = 1024
+
+
+class NotAPhotograph(InputError):
+    """The raster holds heights."""
 
 
 @dataclass(frozen=True)
@@ -55,53 +58,35 @@ class Imagery:
     """A photograph, and what a survey of the whole scene found."""
 
     photo: Photo
-    grid: Grid
-    pixel_size: tuple[float, float]
-    """(height, width) of a pixel on the ground, in metres."""
-    orientation: Orientation
+    location: Location
     sample: FloatArray
     """The scene, at most `SURVEY_SIDE` pixels a side."""
     stretch: Stretch
 
 
 def survey(raster: Raster, *, bands: Bands | None = None, pixel_size: float | None = None) -> Imagery:
-    grid, steps = _locate(raster, pixel_size)
+    location, shape = locate(raster, pixel_size), raster.grid.shape
     alpha = alpha_band(raster)
     photo = Photo(raster, colour_bands(raster, bands, alpha), alpha)
     stored = photo.stored(None, raster.shape_within(SURVEY_SIDE))
-    photo = replace(photo, fills=tuple(find_fills(stored, grid.shape, raster.dtype)))
-    sample = photo.develop(stored, Window.whole(grid.shape))
+    photo = replace(photo, fills=tuple(find_fills(stored, shape, raster.dtype)))
+    sample = photo.develop(stored, Window.whole(shape))
     if np.isnan(sample).all():
         raise InputError(f"{raster.name} is all nodata or blank. Check that it covers your area.")
-    height, width = np.linalg.norm(steps, axis=1).tolist()
-    if bands is None and len(photo.bands) == 1 and _holds_heights(photo, sample[0], max(height, width)):
-        raise InputError(
+    if bands is None and len(photo.bands) == 1 and _holds_heights(photo, sample[0], max(location.pixel_size)):
+        raise NotAPhotograph(
             f"{raster.name} looks like an elevation model, not a photograph. "
             "Pass the orthophoto, or --bands 1 if this really is a grey image."
         )
-    return Imagery(photo, grid, (height, width), Orientation.of(steps), sample, Stretch.fit(sample))
+    return Imagery(photo, location, sample, Stretch.fit(sample))
 
 
-def _locate(raster: Raster, pixel_size: float | None) -> tuple[Grid, FloatArray]:
-    """The grid for results, and its `ground_steps`."""
-    grid = raster.grid
-    if pixel_size is None:
-        if not grid.is_georeferenced:
-            raise InputError(
-                f"{raster.name} has no pixel size, and heights scale with it. "
-                "Pass --pixel-size in metres, e.g. --pixel-size 0.5."
-            )
-        if not np.isfinite(steps := grid.ground_steps()).all():
-            raise InputError(
-                f"{raster.name} has coordinates that cannot be in its CRS. "
-                "Assign the right CRS, or pass --pixel-size in metres."
-            )
-        return grid, steps
-    if not 0 < pixel_size < math.inf:
-        raise InputError(f"--pixel-size is {pixel_size}. Pass a positive number of metres, e.g. --pixel-size 0.5.")
-    grid = grid if grid.is_georeferenced else Grid.north_up(grid.shape, pixel_size)
-    directions = replace(grid, crs=None).ground_steps()
-    return grid, pixel_size * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+def amid_data(sample: FloatArray, shape: Shape, reach: int) -> Window:
+    """A window in the middle of a raster's valid pixels, found from a (rows, cols) `sample` of it."""
+    valid = np.argwhere(~np.isnan(sample))
+    middle = valid[abs(valid - valid.mean(axis=0)).sum(axis=1).argmin()] / sample.shape * shape
+    row, col = middle.astype(int).tolist()
+    return Window(row, col, row, col).grown(reach).overlap(Window.whole(shape))
 
 
 def _look_up(indices: FloatArray, palette: dict[int, tuple[int, ...]]) -> FloatArray:
@@ -127,12 +112,8 @@ def _holds_heights(photo: Photo, sample: FloatArray, pixel_size: float) -> bool:
         return True
 
     # A photograph has grain everywhere, but a surface is mostly smooth. Judge at about half a metre.
-    valid = np.argwhere(~np.isnan(sample))
-    middle = valid[abs(valid - valid.mean(axis=0)).sum(axis=1).argmin()] / sample.shape * photo.raster.grid.shape
-    row, col = middle.astype(int).tolist()
     step = min(max(round(0.5 / pixel_size), 1), 8)
-    window = Window(row - 512 * step, col - 512 * step, row + 512 * step, col + 512 * step)
-    window = window.overlap(Window.whole(photo.raster.grid.shape))
+    window = amid_data(sample, photo.raster.grid.shape, 512 * step)
     values = photo.read(window, (math.ceil(window.shape[0] / step), math.ceil(window.shape[1] / step)))[0]
     bends = abs(np.diff(values, 2))
     bends = bends[~np.isnan(bends)] / (high - low)

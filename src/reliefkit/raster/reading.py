@@ -149,6 +149,10 @@ class Raster:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free the file. It opens again if it is read."""
         with self._lock:
             if self._handle is not None:
                 self._handle.close()

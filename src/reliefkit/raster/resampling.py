@@ -54,6 +54,18 @@ class Resampled:
         return total
 
 
+def padded(source: Reader, shape: Shape, bands: int) -> Reader:
+    """`source`, with NaN beyond its `shape`."""
+
+    def read(window: Window) -> FloatArray:
+        values = np.full((bands, *window.shape), np.nan, np.float32)
+        if all((inside := window.overlap(Window.whole(shape))).shape):
+            inside.cut(values, window)[:] = source(inside)
+        return values
+
+    return read
+
+
 def resize(values: FloatArray, shape: Shape) -> FloatArray:
     """(bands, rows, cols) values in memory, over the same ground in another shape."""
     reader = Resampled.to_shape(lambda window: window.cut(values), values.shape[1:], len(values), shape)

@@ -37,6 +37,9 @@ class Window(NamedTuple):
     def overlap(self, other: Window) -> Window:
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
+    def grown(self, margin: int) -> Window:
+        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
     def cut(self, values: Array, covering: Window | None = None) -> Array:
         """This window's view of `values`, whose last two axes span `covering` (by default, the raster)."""
         top, left = (covering.top, covering.left) if covering else (0, 0)

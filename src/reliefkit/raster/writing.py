@@ -24,6 +24,7 @@ from reliefkit.raster.tiling import Window
 
 BLOCK = 512
 NO_CLASS = 255
+PRECISION = 1 / 128  # metres. A power of two leaves a float's last bytes zero, which compresses well.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Layer:
         if self.colours:
             return {"dtype": "uint8", "nodata": NO_CLASS}
         return {"dtype": "uint8"} if len(self.bands) == 3 else {"dtype": "float32", "nodata": np.nan}
+
+
+SIGMA = Layer("sigma.tif", ("uncertainty of height (1.645 sigma covers 90%)",), "m")
 
 
 def write_layers(

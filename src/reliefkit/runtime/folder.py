@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,6 +16,8 @@ from reliefkit.errors import ModelError, first_problem, require
 FORMAT = 1
 MANIFEST, GRAPH, WEIGHTS = "model.json", "model.onnx", "weights.safetensors"
 SHIPPED = Path(__file__).parent / "shipped"
+
+Section = TypeVar("Section", bound=BaseModel)
 
 
 class _Versioned(BaseModel, frozen=True):
@@ -47,10 +49,24 @@ class Model:
             raise ModelError(f"{path} is missing or does not match its hash in {MANIFEST}. Copy the model again.")
         return path
 
+    def section(self, kind: type[Section], values: object) -> Section:
+        """A part of the manifest, checked against what the job expects there."""
+        try:
+            return kind.model_validate(values)
+        except ValidationError as error:
+            raise ModelError(f"{self.name} is damaged ({first_problem(error)}). Copy the model again.") from error
+
 
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_manifest(folder: Path, job: str, **sections: Any) -> None:
+    """Describe the graph and weights that are in `folder`."""
+    hashes = {name: sha256(folder / name) for name in (GRAPH, WEIGHTS) if (folder / name).exists()}
+    manifest = Manifest.model_validate({"format": FORMAT, "job": job, **sections, "sha256": hashes})
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def shipped_models() -> list[Model]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save
@@ -22,13 +23,25 @@ def find_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def runner(network: nn.Module) -> Callable[[FloatArray], FloatArray]:
-    """The network as a function of arrays, on whichever device it is."""
+def download(kind: Any, name: str, **options: Any) -> Any:
+    """A pretrained network of a transformers or diffusers class, from Hugging Face or a folder."""
+    try:
+        return kind.from_pretrained(name, use_safetensors=True, **options)
+    except OSError as error:
+        raise ModelError(
+            f"{name} could not be downloaded. Check the connection and, "
+            "if it is gated, that you have been given access and are logged in to Hugging Face."
+        ) from error
+
+
+def runner(network: nn.Module, method: str = "forward") -> Callable[..., FloatArray]:
+    """One of the network's methods as a function of arrays, on whichever device it is."""
     device = next(network.parameters()).device
 
-    def run(batch: FloatArray) -> FloatArray:
+    def run(*inputs: FloatArray) -> FloatArray:
         with torch.inference_mode():
-            answer: FloatArray = network(torch.from_numpy(batch).to(device)).cpu().numpy()
+            tensors = (torch.from_numpy(values).to(device) for values in inputs)
+            answer: FloatArray = getattr(network, method)(*tensors).cpu().numpy()
         return answer
 
     return run

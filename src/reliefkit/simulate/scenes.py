@@ -40,6 +40,8 @@ class Scene:
     classes: Array
     pixel_size: float
     sun: Sun
+    albedo: FloatArray
+    """(rows, cols, 3) colours before lighting, in 0 to 1."""
 
 
 def generate(
@@ -62,7 +64,7 @@ def generate(
         trees.plant(canvas, random.uniform(0.02, 0.2) + groves, random.uniform(6, 16))
     sun = Sun.random(random)
     image = _photograph(canvas, sun, off_nadir)
-    return Scene(image, canvas.height, canvas.ground, canvas.classes, pixel_size, sun)
+    return Scene(image, canvas.height, canvas.ground, canvas.classes, pixel_size, sun, canvas.albedo)
 
 
 def _build(canvas: Canvas, shares: tuple[float, ...], storeys: float) -> None:

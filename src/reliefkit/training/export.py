@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,25 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 
 
-def export_onnx(network: nn.Module, shape: tuple[int, ...], path: Path) -> None:
-    """For inputs of this shape. Linear layers run at 8 bits, and convolutions are stored at 16."""
+def export_onnx(
+    network: nn.Module, inputs: Mapping[str, tuple[int, ...]], path: Path, *, any_size: bool = False
+) -> None:
+    """For inputs of these names and shapes. Linear layers run at 8 bits, and convolutions are stored at 16.
+
+    With `any_size`, the rows and columns of the inputs that have them are left open.
+    """
+    examples = tuple(torch.rand(shape) for shape in inputs.values())
+    open_sizes = [dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC) if len(s) == 4 else None for s in inputs.values()]
     logging.disable(logging.WARNING)  # both libraries advise at length on things that do not apply
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                network.eval(), (torch.rand(shape),), input_names=["input"], opset_version=21, verbose=False
+                network.eval(),
+                examples,
+                input_names=list(inputs),
+                dynamic_shapes=open_sizes if any_size else None,
+                opset_version=21,
+                verbose=False,
             )
         assert program is not None
         model = program.model_proto

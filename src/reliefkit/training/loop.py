@@ -12,8 +12,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.utils.data import DataLoader, IterableDataset
 
 from reliefkit.errors import ModelError
+from reliefkit.raster.blocks import usable_cores
 from reliefkit.runtime.pytorch import trained_parameters
 from reliefkit.training.muon import Muon
 from reliefkit.training.schedule import Schedule
@@ -42,6 +44,7 @@ def fit(
     optimizers: list[Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)]
     optimizers += [Muon(matrices, schedule.weight_decay)] if matrices else []
     step, seconds = _restore(checkpoint, parameters, optimizers) if checkpoint.exists() else (0, 0.0)
+    torch.compiler.reset()  # a graph compiled for an earlier stage is of no more use
     compute_loss = torch.compile(loss, dynamic=False) if schedule.compile else loss
     stream, saved_at = batches(step), seconds
     losses: list[float] = []
@@ -71,6 +74,11 @@ def fit(
             log.info("step %d, held out: %s", step, validate())
     network.eval()
     return step
+
+
+def loaded(samples: IterableDataset[Batch], device: torch.device) -> Iterator[Batch]:
+    # On a CPU, the cores are better spent on the network.
+    return iter(DataLoader(samples, batch_size=None, num_workers=0 if device.type == "cpu" else usable_cores() - 1))
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:

@@ -11,10 +11,16 @@ import numpy as np
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.raster.classes import COLOURS, Cover
+from reliefkit.raster.reading import Raster
 
 SIDE = 640
-_PAPER, _INK = 255, (40, 40, 40)
+_PAPER, _INK, _VOID = 255, (40, 40, 40), (235, 150, 130)
 _TITLE, _LEGEND, _GAP = 30, 44, 8
+
+
+def thumbnail(path: Path) -> FloatArray:
+    with Raster.open(path) as raster:
+        return np.asarray(raster.read(shape=raster.shape_within(SIDE))[0])
 
 
 def photo_panel(title: str, image: FloatArray, aspect: float) -> Array:
@@ -33,6 +39,18 @@ def metres_panel(title: str, values: FloatArray, aspect: float, ramp: int = cv2.
     for tick in range(6):
         _write(panel, f"{top * tick / 5:g}" + " m" * (tick == 5), _GAP + 101 * tick, len(panel) - 10)
     return panel
+
+
+def hillshade_panel(title: str, heights: FloatArray, metres_across: float, aspect: float) -> Array:
+    """North-up `heights`, lit from the north-west."""
+    edged = np.pad(heights, ((0, 1), (0, 1)), mode="edge")
+    south = (edged[1:, :-1] - heights) * heights.shape[0] * aspect / metres_across
+    east = (edged[:-1, 1:] - heights) * heights.shape[1] / metres_across
+    south, east = np.nan_to_num(south), np.nan_to_num(east)
+    light = np.clip((0.7 + 0.5 * south + 0.5 * east) / np.sqrt(1 + south**2 + east**2), 0, 1)
+    picture = (30 + 205 * light).astype(np.uint8)[..., None].repeat(3, axis=2)
+    picture[np.isnan(heights)] = _VOID
+    return _panel(title, picture, aspect)
 
 
 def classes_panel(title: str, classes: FloatArray, aspect: float) -> Array:

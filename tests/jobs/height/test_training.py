@@ -13,7 +13,7 @@ from reliefkit.jobs.height import dataset, labels, synthetic
 from reliefkit.jobs.height.model import HeightModel, load_network
 from reliefkit.jobs.height.samples import Samples
 from reliefkit.jobs.height.tiles import Tile
-from reliefkit.jobs.height.validation import calibrate
+from reliefkit.measure.calibration import calibrate
 from reliefkit.measure.metrics import coverage
 from reliefkit.raster.classes import Cover
 from reliefkit.runtime.pytorch import runner
@@ -61,7 +61,7 @@ def test_a_trained_model_runs_and_onnx_agrees_with_pytorch(recipe, tmp_path):
 
 
 def test_training_runs_from_packed_arrays_without_gdal(recipe, tmp_path):
-    dataset.pack(read_recipe(recipe), tmp_path / "data", tmp_path / "packed")
+    dataset.pack(read_recipe("height", recipe), tmp_path / "data", tmp_path / "packed")
     script = (
         "import sys; sys.modules['rasterio'] = sys.modules['pyproj'] = None; import reliefkit\n"
         "reliefkit.train('height', 'packed', 'model', recipe='recipe.toml', device='cpu')"

@@ -71,7 +71,7 @@ def read_tile(path: Path) -> Tile:
     for layer in rasters.values():
         if layer.grid.shape != raster.grid.shape or not layer.grid.transform.almost_equals(raster.grid.transform):
             raise InputError(f"{layer.name} is not on the grid of {path.name}. Warp it to match, with gdalwarp.")
-    pixel_size = imagery.pixel_size[0]
+    pixel_size = imagery.location.pixel_size[0]
     height = np.full(raster.grid.shape, np.nan, np.float32)
     if "ndsm" in rasters:
         height = np.asarray(rasters["ndsm"])
@@ -81,7 +81,7 @@ def read_tile(path: Path) -> Tile:
         allowed = labels.from_ids(np.asarray(rasters["classes"]), rasters["classes"].name)
     else:
         allowed = labels.from_heights(image, height, pixel_size)
-    return Tile(name, imagery.pixel_size, image, height, allowed)
+    return Tile(name, imagery.location.pixel_size, image, height, allowed)
 
 
 def _paths(source: Source, data: Path) -> list[Path]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
-from reliefkit.errors import ModelError
 from reliefkit.jobs.height.architecture import Architecture
+from reliefkit.runtime.pytorch import download
 
 
 class Adapter(nn.Module):
@@ -86,10 +86,4 @@ def _load_vit(architecture: Architecture, pretrained: bool) -> Any:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             return AutoModel.from_config(AutoConfig.for_model(**architecture.encoder_config))  # type: ignore[no-untyped-call]
-    try:
-        return AutoModel.from_pretrained(architecture.encoder, use_safetensors=True, trust_remote_code=False)
-    except OSError as error:
-        raise ModelError(
-            f"The encoder {architecture.encoder} could not be downloaded. Check the connection and, "
-            "if it is gated, that you have been given access and are logged in to Hugging Face."
-        ) from error
+    return download(AutoModel, architecture.encoder, trust_remote_code=False)

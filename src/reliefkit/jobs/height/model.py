@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ValidationError
-
-from reliefkit.errors import ModelError, first_problem, require
+from reliefkit.errors import require
 from reliefkit.jobs.height.architecture import Architecture
-from reliefkit.jobs.height.predict import Calibration, InputRecipe, Network
+from reliefkit.jobs.height.predict import InputRecipe, Network
+from reliefkit.measure.calibration import Calibration
 from reliefkit.runtime import onnx
 from reliefkit.runtime.folder import GRAPH, WEIGHTS, Model
 
 if TYPE_CHECKING:
     from reliefkit.jobs.height.network import HeightNetwork
-
-Section = TypeVar("Section", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -29,8 +26,8 @@ class HeightModel:
     @classmethod
     def load(cls, model: Model, device: str = "cpu") -> HeightModel:
         """On ONNX Runtime where it can, and on PyTorch for a GPU or a model with no graph."""
-        recipe = _section(model, InputRecipe, model.manifest.input)
-        calibration = _section(model, Calibration, model.manifest.calibration)
+        recipe = model.section(InputRecipe, model.manifest.input)
+        calibration = model.section(Calibration, model.manifest.calibration)
         if device == "cpu" and GRAPH in model.manifest.sha256:
             return cls(model, onnx.runner(model.file(GRAPH)), recipe, calibration)
         require("torch", extra="train", purpose=f"Running {model.name} on {device}")
@@ -46,13 +43,6 @@ def load_network(model: Model) -> HeightNetwork:
     from reliefkit.jobs.height.network import HeightNetwork
     from reliefkit.runtime.pytorch import load_weights
 
-    network = HeightNetwork(_section(model, Architecture, model.manifest.architecture))
+    network = HeightNetwork(model.section(Architecture, model.manifest.architecture))
     load_weights(network, model.file(WEIGHTS))
     return network.eval()
-
-
-def _section(model: Model, kind: type[Section], values: object) -> Section:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        raise ModelError(f"{model.name} is damaged ({first_problem(error)}). Copy the model again.") from error

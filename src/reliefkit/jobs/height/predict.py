@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from reliefkit.arrays import FloatArray
 from reliefkit.raster.blocks import BlockStore, map_windows
@@ -31,16 +31,6 @@ class InputRecipe(BaseModel, frozen=True, extra="forbid"):
     overlap: PositiveInt
 
 
-class Calibration(BaseModel, frozen=True, extra="forbid"):
-    """From the bins' raw spread to a sigma, of which 1.645 cover 90% of the errors at new sites."""
-
-    offset: NonNegativeFloat = 0.0
-    scale: NonNegativeFloat = 1.0
-
-    def sigma(self, spread: FloatArray) -> FloatArray:
-        return self.offset + self.scale * spread
-
-
 @dataclass(frozen=True)
 class View:
     """An image as the network needs to know it."""
@@ -60,7 +50,7 @@ class Prediction:
         shape = working_shape(view.shape, view.pixel_size, recipe.pixel_size)
         self.lattice = Lattice(shape, recipe.window, recipe.overlap)
         self._image = Resampled.to_shape(view.read, view.shape, 3, shape)
-        self._store = BlockStore(folder, self.lattice, CHANNELS)
+        self._store = BlockStore(folder, self.lattice, CHANNELS, "float16")
 
     def run(self, network: Network, *, workers: int, average_flips: bool = False) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""

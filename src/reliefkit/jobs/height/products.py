@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,19 @@ import cv2
 import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
-from reliefkit.jobs.height.predict import Calibration, Prediction
+from reliefkit.jobs.height.predict import Prediction
+from reliefkit.measure.calibration import Calibration
 from reliefkit.raster.blocks import map_windows
 from reliefkit.raster.classes import COLOURS, Cover
 from reliefkit.raster.imagery import Imagery
-from reliefkit.raster.reading import Raster
 from reliefkit.raster.resampling import Resampled
 from reliefkit.raster.tiling import Window
-from reliefkit.raster.writing import BLOCK, Layer, write_layers
+from reliefkit.raster.writing import BLOCK, PRECISION, SIGMA, Layer
 from reliefkit.viewer import preview
 
 LAYERS = (
     Layer("ndsm.tif", ("height above ground",), "m"),
-    Layer("sigma.tif", ("uncertainty of height (1.645 sigma covers 90%)",), "m"),
+    SIGMA,
     Layer(
         "classes.tif",
         ("land cover",),
@@ -31,7 +31,6 @@ LAYERS = (
         tags={f"class_{c.value}": c.name.lower() for c in Cover},
     ),
 )
-PRECISION = 1 / 128  # metres. A power of two leaves a float's last bytes zero, which compresses well.
 
 Blocks = Iterator[tuple[Window, list[FloatArray]]]
 
@@ -45,7 +44,7 @@ class Products:
         self.imagery = imagery
         self.calibration = calibration
         self.step = step
-        self.grid = imagery.grid.coarsened(step)
+        self.grid = imagery.location.grid.coarsened(step)
         self._channels = prediction.reader(step)
         self._class_counts = np.zeros(len(Cover), np.int64)
         self._height_sum = self._sigma_sum = self._tallest = 0.0
@@ -63,9 +62,6 @@ class Products:
             self._tallest = max(self._tallest, float(heights.max(initial=0)))
             yield window, layers
 
-    def write(self, folder: Path, blocks: Iterable[tuple[Window, list[FloatArray]]], workers: int) -> None:
-        write_layers(folder, self.grid, LAYERS, blocks, workers)
-
     def figures(self) -> dict[str, Any]:
         """Over the valid pixels of the blocks made so far."""
         count = max(int(self._class_counts.sum()), 1)
@@ -79,10 +75,9 @@ class Products:
 
     def draw(self, folder: Path, name: str) -> None:
         """The preview, from the layers written to `folder`."""
-        imagery, upright = self.imagery, self.imagery.orientation.apply
-        tall, wide = (count * size for count, size in zip(imagery.grid.shape, imagery.pixel_size, strict=True))
-        aspect = tall / wide if imagery.orientation.transposed else wide / tall
-        ndsm, sigma, classes = (upright(_thumbnail(folder / layer.file)) for layer in LAYERS)
+        imagery, upright = self.imagery, self.imagery.location.orientation.apply
+        aspect = imagery.location.aspect
+        ndsm, sigma, classes = (upright(preview.thumbnail(folder / layer.file)) for layer in LAYERS)
         panels = [
             preview.photo_panel(imagery.photo.raster.name, upright(imagery.stretch(imagery.sample)), aspect),
             preview.metres_panel("Height above ground", ndsm, aspect),
@@ -102,10 +97,5 @@ class Products:
         def seen(area: Window) -> FloatArray:
             return (~np.isnan(self.imagery.photo.read(area)[:1])).astype(np.float32)
 
-        reader = seen if self.step == (1, 1) else Resampled(seen, self.imagery.grid.shape, 1, self.step)
+        reader = seen if self.step == (1, 1) else Resampled(seen, self.imagery.location.grid.shape, 1, self.step)
         return np.asarray(reader(window)[0] > 0.5)
-
-
-def _thumbnail(path: Path) -> FloatArray:
-    with Raster.open(path) as raster:
-        return np.asarray(raster.read(shape=raster.shape_within(preview.SIDE))[0])

@@ -6,7 +6,6 @@ from fnmatch import fnmatch
 from typing import Literal, Self
 
 from pydantic import (
-    BaseModel,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -16,11 +15,8 @@ from pydantic import (
 )
 
 from reliefkit.jobs.height.architecture import PRESETS, Architecture
+from reliefkit.training.recipes import Section, preset
 from reliefkit.training.schedule import Schedule
-
-
-class Section(BaseModel, frozen=True, extra="forbid"):
-    pass
 
 
 class LossWeights(Section, frozen=True):
@@ -83,9 +79,7 @@ class Recipe(Section, frozen=True):
     @field_validator("architecture", mode="before")
     @classmethod
     def _look_up_preset(cls, value: object) -> object:
-        if isinstance(value, str) and value not in PRESETS:
-            raise ValueError(f"choose from {', '.join(PRESETS)}")
-        return PRESETS[value] if isinstance(value, str) else value
+        return preset(value, PRESETS)
 
     @model_validator(mode="after")
     def _fits_the_encoder(self) -> Self:

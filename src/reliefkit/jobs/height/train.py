@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from torch.utils.data import DataLoader
 
 from reliefkit.errors import InputError
 from reliefkit.jobs.height import dataset, losses
@@ -19,9 +18,9 @@ from reliefkit.jobs.height.tiles import Tile
 from reliefkit.jobs.height.validation import validate
 from reliefkit.raster.blocks import usable_cores
 from reliefkit.runtime import onnx, pytorch
-from reliefkit.runtime.folder import FORMAT, GRAPH, MANIFEST, WEIGHTS, Manifest, sha256
+from reliefkit.runtime.folder import GRAPH, WEIGHTS, write_manifest
 from reliefkit.training.export import export_onnx
-from reliefkit.training.loop import Batch, fit
+from reliefkit.training.loop import Batch, fit, loaded
 
 LARGEST_EXPORT = 100e6  # parameters; larger networks run on PyTorch
 log = logging.getLogger(__name__)
@@ -70,9 +69,7 @@ class Training:
 
         def batches(first_step: int) -> Iterator[Batch]:
             samples = Samples(sources, stage.crop, stage.batch, self.recipe.seed + sum(self.steps) + first_step)
-            # On a CPU, the cores are better spent on the network.
-            workers = 0 if self.device.type == "cpu" else usable_cores() - 1
-            return iter(DataLoader(samples, batch_size=None, num_workers=workers))
+            return loaded(samples, self.device)
 
         def loss(batch: Batch) -> torch.Tensor:
             outputs = self.network.outputs(batch["image"])
@@ -81,7 +78,6 @@ class Training:
         def scores() -> str:
             return str(validate(pytorch.runner(self.network), self.input, held_out))
 
-        torch.compiler.reset()  # a graph compiled for the last stage's crops is of no more use
         return fit(self.network, batches, loss, scores, stage, checkpoint)
 
     def save(self, folder: Path) -> None:
@@ -91,20 +87,16 @@ class Training:
         pytorch.save_weights(network, folder / WEIGHTS)
         network.encoder.merge_adapters()
         if sum(parameter.numel() for parameter in network.parameters()) < LARGEST_EXPORT:
-            export_onnx(network, (1, 3, self.input.window, self.input.window), folder / GRAPH)
+            export_onnx(network, {"input": (1, 3, self.input.window, self.input.window)}, folder / GRAPH)
             validation = validate(onnx.runner(folder / GRAPH), self.input, self.unseen, usable_cores())
         else:
             validation = validate(pytorch.runner(network.to(self.device)), self.input, self.unseen)
-        manifest = Manifest.model_validate(
-            {
-                "format": FORMAT,
-                "job": "height",
-                "architecture": self.recipe.architecture.model_dump(),
-                "input": self.input.model_dump(),
-                "calibration": validation.calibration.model_dump(),
-                "training": self.recipe.model_dump(exclude={"architecture"}, exclude_none=True) | {"steps": self.steps},
-                "scores": validation.scores,
-                "sha256": {name: sha256(folder / name) for name in (GRAPH, WEIGHTS) if (folder / name).exists()},
-            }
+        write_manifest(
+            folder,
+            "height",
+            architecture=self.recipe.architecture.model_dump(),
+            input=self.input.model_dump(),
+            calibration=validation.calibration.model_dump(),
+            training=self.recipe.model_dump(exclude={"architecture"}, exclude_none=True) | {"steps": self.steps},
+            scores=validation.scores,
         )
-        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -11,9 +11,10 @@ import numpy as np
 
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.height import labels
-from reliefkit.jobs.height.predict import Calibration, InputRecipe, Network, Prediction, View
+from reliefkit.jobs.height.predict import InputRecipe, Network, Prediction, View
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.measure import metrics
+from reliefkit.measure.calibration import Calibration, calibrate
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.tiling import Window
@@ -67,23 +68,6 @@ def predict_tile(network: Network, recipe: InputRecipe, tile: Tile, workers: int
         prediction = Prediction(view, recipe, Path(folder))
         list(prediction.run(network, workers=workers))
         return prediction.reader()(Window.whole(view.shape))
-
-
-def calibrate(sites: Sequence[tuple[FloatArray, FloatArray]]) -> Calibration:
-    """From each site's (error, spread): the narrowest intervals that cover 90%, every site counting the same."""
-    picks = [np.linspace(0, len(error) - 1, 50_000).astype(int) for error, _ in sites]
-    error, spread = np.concatenate([np.stack(site)[:, at] for site, at in zip(sites, picks, strict=True)], axis=1)
-    needed = abs(error) / metrics.Z90
-
-    def fitted(shift: float) -> Calibration:
-        scale = float(np.quantile(needed / (spread + shift), 0.9))
-        return Calibration(offset=scale * shift, scale=scale)
-
-    def pinball(calibration: Calibration) -> float:
-        excess = needed - calibration.sigma(spread)
-        return float(np.maximum(0.9 * excess, -0.1 * excess).mean())
-
-    return min(map(fitted, np.geomspace(0.01, 10, 25).tolist()), key=pinball)
 
 
 def _cover_scores(found: FloatArray, allowed: FloatArray) -> dict[str, float]:

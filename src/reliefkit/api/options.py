@@ -1,0 +1,14 @@
+"""The options and settings that every job shares."""
+
+from __future__ import annotations
+
+from reliefkit.errors import InputError
+
+GDAL_CACHE = 256 * 2**20  # bytes. GDAL's default grows with the machine's memory.
+
+
+def check_options(workers: int | None, resolution: float | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers is {workers}. Pass 1 or more.")
+    if resolution is not None and not 0.01 <= resolution <= 1000:
+        raise InputError(f"--resolution is {resolution:g}. Pass 0.01 to 1000 metres, e.g. --resolution 1.")

@@ -1,0 +1,96 @@
+"""The one path from a DSM to a refined one, for users, validation and benchmarks alike."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydantic import BaseModel, Field, PositiveInt
+
+from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.jobs.refine.flow import Timing
+from reliefkit.jobs.refine.patch import MULTIPLE, Patch
+from reliefkit.jobs.refine.sampling import Mode, Network, refine_patch
+from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.resampling import Reader, padded
+from reliefkit.raster.tiling import Lattice, Shape, Window
+
+WIDEST_VOID = 50.0  # metres. A void that can hold a square of this side is left empty there.
+
+
+class InputRecipe(BaseModel, frozen=True, extra="forbid"):
+    """How a model wants to be shown a DSM."""
+
+    window: int = Field(gt=0, multiple_of=MULTIPLE)
+    overlap: PositiveInt
+    timing: Timing
+
+
+@dataclass(frozen=True)
+class View:
+    """A DSM as the network needs to know it, on roughly square pixels."""
+
+    dsm: Reader
+    shape: Shape
+    pixel_size: float
+    image: Reader | None = None
+    """On the same grid, in 0 to 1."""
+    corner: tuple[int, int] = (0, 0)
+    """The (row, col) of the first pixel on the whole map, which keys the noise."""
+
+
+class Prediction:
+    """The network's answer for a whole scene, in a scratch folder."""
+
+    def __init__(self, view: View, recipe: InputRecipe, folder: Path) -> None:
+        self.view = view
+        self.timing = recipe.timing
+        self.lattice = Lattice(view.shape, _window_size(view.shape, recipe), recipe.overlap)
+        self._dsm = padded(view.dsm, view.shape, 1)
+        self._image = padded(view.image, view.shape, 3) if view.image else None
+        self._store = BlockStore(folder, self.lattice, 5, "float32")
+
+    def run(self, network: Network, mode: Mode, *, workers: int) -> Iterator[Window]:
+        """Compute every window, yielding each as it is stored."""
+
+        def compute(window: Window) -> None:
+            heights = self._dsm(window)[0]
+            if np.isnan(heights).all():
+                return
+            patch = Patch.of(heights)
+            image = self._image(window) if self._image else np.full((3, *window.shape), np.nan, np.float32)
+            place = Window(*np.add(window, self.view.corner * 2).tolist())
+            layers = refine_patch(network, self.timing, mode, patch, image, place)
+            # A window that sees little of the DSM has little say where it overlaps one that sees more.
+            say = patch.known.mean()
+            self._store.put(window, say * np.concatenate([layers, [patch.known, np.ones_like(heights)]]))
+
+        return (window for window, _ in map_windows(compute, self.lattice, workers))
+
+    def read(self, window: Window) -> FloatArray:
+        """(4, rows, cols): height, raw sigma, the samples' spread, and 1 where the DSM had a height to go by.
+
+        All are NaN outside the footprint and in huge voids.
+        """
+        *layers, say = self._store.read(window)
+        return np.asarray(np.stack(layers) / np.where(self._covered(window) & (say > 0), say, np.nan))
+
+    def _covered(self, window: Window) -> BoolArray:
+        reach = math.ceil(WIDEST_VOID / self.view.pixel_size / 2)
+        around = window.grown(2 * reach)
+        known = ~np.isnan(self._dsm(around)[0])
+        closed = cv2.morphologyEx(known.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
+        return window.cut(closed, around) > 0
+
+
+def _window_size(shape: Shape, recipe: InputRecipe) -> int:
+    """The smallest that covers the scene in no more windows than the recipe's does."""
+    sizes = []
+    for side in shape:
+        count = max(math.ceil((side - recipe.overlap) / (recipe.window - recipe.overlap)), 1)
+        sizes.append((side + (count - 1) * recipe.overlap) / count)
+    return MULTIPLE * math.ceil(max(*sizes, recipe.overlap) / MULTIPLE)

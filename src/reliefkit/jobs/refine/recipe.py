@@ -1,0 +1,117 @@
+"""How a refine model is trained: a TOML file, checked."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatch
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from reliefkit.jobs.refine.architecture import PRESETS, Architecture
+from reliefkit.jobs.refine.flow import Timing
+from reliefkit.jobs.refine.patch import MULTIPLE
+from reliefkit.training.recipes import Section, preset
+from reliefkit.training.schedule import Schedule
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(gt=0, multiple_of=MULTIPLE)]
+
+
+class Source(Section, frozen=True):
+    """Some stereo DSMs with their references, and how often to draw from them, relative to the other sources."""
+
+    share: PositiveFloat
+    pairs: str | None = None
+    """Real stereo. A pattern under the data folder, without the `_stereo.tif`."""
+    surfaces: str | None = None
+    """Real surfaces and images to simulate stereo from. A pattern without the `_ndsm.tif`."""
+    generated: Literal["town", "city", "forest"] | None = None
+    scenes: PositiveInt = 1
+    """How many to simulate."""
+
+    @property
+    def name(self) -> str:
+        return self.pairs or f"simulated {self.surfaces or self.generated}"
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(origin is not None for origin in (self.pairs, self.surfaces, self.generated)) != 1:
+            raise ValueError("give one of pairs, surfaces and generated")
+        return self
+
+
+class Preparation(Section, frozen=True):
+    """The defaults are the paper's."""
+
+    patch: PositiveInt = 512
+    keep_percentile: float = Field(90, gt=0, le=100)
+    split: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] = (70, 10, 20)
+    """Of each real site's patches: for training, for validation, and for a test at the end."""
+    hold_out: tuple[str, ...] = ()
+    """Patterns of the sites to validate on whole, and not train on."""
+
+    def holds_out(self, site: str) -> bool:
+        return any(fnmatch(site, pattern) for pattern in self.hold_out)
+
+
+class Mix(Section, frozen=True):
+    """Shares of the crops."""
+
+    noise_end: Share = 0.5
+    """At t = 0, which is all that one step uses."""
+    clean: Share = 0.1
+    """Whose input is the reference itself."""
+    image: Share = 0.5
+
+
+class LossWeights(Section, frozen=True):
+    velocity: NonNegativeFloat = 1.0
+    rmse: NonNegativeFloat = 0.0
+    mae: NonNegativeFloat = 0.0
+    sigma: NonNegativeFloat = 0.1
+
+
+class Stage(Schedule, frozen=True):
+    trains: Literal["backbone", "image", "dsm", "joint"]
+    crop: Side
+    batch: PositiveInt
+
+
+class Recipe(Section, frozen=True):
+    architecture: Architecture
+    """A preset's name, or a table of sizes."""
+    window: Side = 512
+    overlap: PositiveInt = 64
+    scene: int = Field(384, ge=96)
+    """The side of a simulated scene, in pixels."""
+    seed: int = 0
+    credits: tuple[str, ...] = ()
+    timing: Timing = Timing()
+    preparation: Preparation = Preparation()
+    mix: Mix = Mix()
+    loss: LossWeights = LossWeights()
+    frechet_samples: NonNegativeInt = 0
+    """How many of the backbone's own surfaces to compare with real ones, at the end."""
+    sources: tuple[Source, ...] = Field(min_length=1)
+    stages: tuple[Stage, ...] = Field(min_length=1)
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _look_up_preset(cls, value: object) -> object:
+        return preset(value, PRESETS)
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        if 2 * self.overlap > self.window:
+            raise ValueError("overlap must be at most half the window")
+        if self.stages[-1].trains not in ("dsm", "joint"):
+            raise ValueError("the last stage must train dsm or joint")
+        return self

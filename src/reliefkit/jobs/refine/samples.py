@@ -1,0 +1,133 @@
+"""Random crops of pairs, each with a point on the flow's path."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from reliefkit.arrays import FloatArray
+from reliefkit.jobs.refine import damage
+from reliefkit.jobs.refine.flow import Frame
+from reliefkit.jobs.refine.pairs import Pair
+from reliefkit.jobs.refine.patch import Patch, image_channels, interpolate
+from reliefkit.jobs.refine.recipe import Recipe, Stage
+from reliefkit.raster.orientation import ALL_EIGHT
+from reliefkit.raster.tiling import Window
+from reliefkit.training.loop import Batch
+
+
+class Samples(IterableDataset[Batch]):
+    """Endless batches. Each of `sources` is a share of the crops, and the pairs that it is spent on."""
+
+    def __init__(
+        self, sources: Sequence[tuple[float, Sequence[Pair]]], recipe: Recipe, stage: Stage, seed: int
+    ) -> None:
+        self.recipe, self.stage, self.seed = recipe, stage, seed
+        self.sources = [pairs for _, pairs in sources]
+        shares = np.cumsum([share for share, _ in sources])
+        self.thresholds = shares / shares[-1]
+        self.conditioned = stage.trains in ("dsm", "joint")
+        self.with_image = {"backbone": 0, "image": stage.batch}.get(
+            stage.trains, math.ceil(recipe.mix.image * stage.batch)
+        )
+
+    def __iter__(self) -> Iterator[Batch]:
+        worker, count = get_worker_info(), self.stage.batch
+        random = np.random.default_rng([self.seed, worker.id if worker else 0])
+        while True:
+            # Evenly spaced draws give every small batch the same mix of sources, which steadies the gradient.
+            picks = random.permutation(
+                np.searchsorted(self.thresholds, (np.arange(count) + random.random(count)) / count)
+            )
+            samples = [
+                self._sample(self.sources[at], place < self.with_image, random) for place, at in enumerate(picks)
+            ]
+            batch = {
+                name: torch.from_numpy(
+                    np.stack([sample[name] for sample in samples if name in sample], dtype=np.float32)
+                )
+                for name in samples[0]
+            }
+            yield {k: v.contiguous(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in batch.items()}
+
+    def _sample(self, pairs: Sequence[Pair], with_image: bool, random: np.random.Generator) -> dict[str, FloatArray]:
+        mix, side = self.recipe.mix, self.stage.crop
+        clean = random.random() < mix.clean
+        pair, matrix, truth = _find_crop(pairs, side, random, warp=not clean)
+        turn, taller = ALL_EIGHT[random.integers(8)], 1.5 ** random.triangular(-1, 0, 1.5)
+        truth = taller * np.ascontiguousarray(turn.apply(truth))
+        sample = {}
+        if self.conditioned:
+            dsm = truth if clean else damage.with_errors(taller * turn.apply(_cut(pair.stereo, matrix, side)), random)
+            patch = Patch.of(damage.with_voids(dsm, random))
+        else:
+            patch = Patch.of(truth, spread=1)
+        if side < self.recipe.window:
+            # A crop's spread is a poor guide to a whole window's, so the network must not lean on it.
+            frame = Frame(patch.frame.s * random.lognormal(0.3, 0.7), patch.frame.u + random.normal(0, 0.5))
+            patch = Patch(patch.trend, frame, patch.known, patch.relief)
+        if self.conditioned:
+            sample["dsm"] = patch.channels()
+        if with_image:
+            sample["image"] = image_channels(turn.apply(_image(pair, matrix, side, random)))
+        at_noise_end = self.conditioned and random.random() < mix.noise_end
+        t = self.recipe.timing.at(np.array(0 if at_noise_end else random.uniform(0, 0.995)), patch.frame.s)
+        # Half of those have no noise either, as in the one-step default.
+        noise = random.standard_normal((1, side, side), np.float32) * (not at_noise_end or random.random() < 0.5)
+        return sample | {
+            "target": interpolate(patch.normalise(truth))[None],
+            "scored": (~np.isnan(truth) & (patch.known.any()))[None],
+            "frame": np.array(patch.frame),
+            "t": t,
+            "noise": noise,
+        }
+
+
+def _find_crop(
+    pairs: Sequence[Pair], side: int, random: np.random.Generator, *, warp: bool
+) -> tuple[Pair, FloatArray, FloatArray]:
+    """A pair, the affine map from a crop to it, and the crop's reference: the first of a few that is mostly known."""
+    tries = []
+    for _ in range(20):
+        pair = pairs[random.integers(len(pairs))]
+        angle, zoom = (
+            (random.uniform(0, 90), 1.7 ** random.uniform(-0.2, 1)) if warp and random.random() < 0.4 else (0, 1)
+        )
+        zoom = min(zoom, max(1 / pair.pixel_size, 1))
+        size = np.array(pair.reference.shape[::-1])
+        inset = np.minimum(0.4 * side * zoom, size / 2)
+        matrix: FloatArray = cv2.getRotationMatrix2D((side / 2, side / 2), angle, zoom)
+        matrix[:, 2] += np.round(random.uniform(inset, size - inset) - side / 2)
+        truth = _cut(pair.reference, matrix, side)
+        if pair.scored is not None:
+            truth[_cut(pair.scored, matrix, side) != 1] = np.nan
+        tries.append((pair, matrix, truth))
+        if np.isnan(truth).mean() < 0.4:
+            break
+    return min(tries, key=lambda found: np.isnan(found[2]).mean())
+
+
+def _image(pair: Pair, matrix: FloatArray, side: int, random: np.random.Generator) -> FloatArray:
+    """Often a little off and sometimes far off, so that the network checks an image before it believes it."""
+    if pair.image is None:
+        return np.full((3, side, side), np.nan, np.float32)
+    moved = matrix.copy()
+    moved[:, 2] += random.normal(0, random.choice([0, 1, 3, 30], p=[0.4, 0.25, 0.27, 0.08]), 2)
+    return damage.of_another_day(np.stack([_cut(band, moved, side, cv2.INTER_LINEAR) for band in pair.image]), random)
+
+
+def _cut(layer: FloatArray, matrix: FloatArray, side: int, interpolation: int = cv2.INTER_NEAREST) -> FloatArray:
+    """Heights are not interpolated, because that would blur walls and smooth noise."""
+    corners = matrix @ np.array([(0, 0, 1), (side, 0, 1), (0, side, 1), (side, side, 1)]).T
+    (left, top), (right, bottom) = corners.min(axis=1).astype(int), corners.max(axis=1).astype(int)
+    near = Window(top, left, bottom, right).grown(2).overlap(Window.whole(layer.shape))
+    if not all(near.shape):
+        return np.full((side, side), np.nan, np.float32)
+    local = matrix - np.array([(0, 0, near.left), (0, 0, near.top)])
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(near.cut(layer).astype(np.float32), local, (side, side), flags=flags, borderValue=math.nan)
