@@ -3,7 +3,7 @@ PYTHON ?= python3
 RUN := .venv-run
 DEV := .venv
 
-.PHONY: demo test lint benchmark model
+.PHONY: demo test lint benchmark
 
 demo: $(RUN)/installed
 	$(RUN)/bin/reliefkit demo -o demo --overwrite
@@ -18,9 +18,7 @@ lint: $(DEV)/installed
 
 benchmark: $(DEV)/installed
 	$(DEV)/bin/python benchmarks/height.py
-
-model: $(DEV)/installed
-	$(DEV)/bin/reliefkit train height "$(RELIEFKIT_DATA)" --recipe recipes/height.toml -o runs/height
+	$(DEV)/bin/python benchmarks/refine.py
 
 $(RUN)/installed: pyproject.toml
 	$(PYTHON) -m venv $(RUN)

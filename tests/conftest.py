@@ -8,7 +8,6 @@ from affine import Affine
 
 from reliefkit.jobs.height.architecture import Architecture
 from reliefkit.jobs.refine.architecture import SD3Sizes
-from reliefkit.raster.classes import Cover
 from reliefkit.raster.reading import ungeoreferenced_allowed
 from reliefkit.simulate import stereo
 from reliefkit.simulate.scenes import generate
@@ -90,9 +89,7 @@ def tiny_sd3():
 @pytest.fixture(scope="session")
 def matched(town):
     """The town's surface, and a simulated stereo DSM of it."""
-    trees, water = town.classes == Cover.TREE, town.classes == Cover.WATER
-    site = stereo.Site(town.dtm, town.ndsm, town.albedo.mean(axis=2), trees, water, town.pixel_size)
     pipeline = stereo.Pipeline(
         blur=0.8, noise=0.008, block=7, smoothness=1, uniqueness=5, speckle=50, distrust=1, gridding=0.45
     )
-    return town.dtm + town.ndsm, stereo.stereo_dsm(site, pipeline, np.random.default_rng(1))
+    return town.dtm + town.ndsm, stereo.stereo_dsm(stereo.Site.of(town), pipeline, np.random.default_rng(1))

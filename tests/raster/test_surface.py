@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
+from rasterio.crs import CRS
+from rasterio.transform import from_bounds, xy
+from rasterio.warp import transform, transform_bounds
 
 from reliefkit import InputError, Raster
 from reliefkit.raster.grid import Grid
@@ -24,8 +28,6 @@ def heights(path, **options):
 
 
 def described(path, **properties):
-    import rasterio
-
     with rasterio.open(path, "r+") as file:
         for name, value in properties.items():
             setattr(file, name, (value,))
@@ -80,10 +82,6 @@ def test_pictures_are_refused(town, write):
     ("crs", "fineness"), [("EPSG:32633", 1), ("EPSG:32632", 3), ("EPSG:4326", 1), ("EPSG:3857", 0.7)]
 )
 def test_an_image_on_another_grid_lands_within_a_tenth_of_a_pixel(crs, fineness, write):
-    from rasterio.crs import CRS
-    from rasterio.transform import from_bounds, xy
-    from rasterio.warp import transform, transform_bounds
-
     grid = Grid((100, 120), Affine(0.5, 0, 5e5, 0, -0.5, 5e6), CRS.from_epsg(32633))
     side = round(200 * fineness)
     placed = from_bounds(*transform_bounds(grid.crs, crs, 5e5 - 20, 5e6 - 70, 5e5 + 80, 5e6 + 20), side, side)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ _ENDINGS = {".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg"}
 class Companions:
     """Images given one by one, or as folders in which whatever is no usable image is passed over."""
 
-    def __init__(self, sources: RasterLike | Sequence[Any] | None, bands: Bands | None) -> None:
+    def __init__(self, sources: RasterLike | list[Any] | tuple[Any, ...] | None, bands: Bands | None) -> None:
         self.bands = bands
         self.named: list[Raster] = []
         self.found: list[Raster] = []

@@ -62,7 +62,7 @@ class BlockStore:
         for window in self.lattice.touching(area):
             if self._path(window).exists():
                 shared = window.overlap(area)
-                values = shared.cut(np.load(self._path(window)), window)
+                values = shared.cut(np.load(self._path(window), mmap_mode="r"), window)
                 shared.cut(total, area)[:] += values * shared.cut(self.lattice.weights(window), window)
         return total
 

@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.raster.classes import Cover
 from reliefkit.simulate.rendering import Sun, shade
+from reliefkit.simulate.scenes import Scene
 
 Lean = tuple[float, float]
 """The (rows, cols) pixels by which each metre of height moves a point in a view."""
@@ -27,6 +29,11 @@ class Site:
     trees: BoolArray
     water: BoolArray
     pixel_size: float
+
+    @classmethod
+    def of(cls, scene: Scene) -> Site:
+        trees, water = scene.classes == Cover.TREE, scene.classes == Cover.WATER
+        return cls(scene.dtm, scene.ndsm, scene.albedo.mean(axis=2), trees, water, scene.pixel_size)
 
     def transposed(self) -> Site:
         layers = self.ground, self.height, self.grey, self.trees, self.water
@@ -132,8 +139,7 @@ def _view(surface: FloatArray, lit: FloatArray, facade: FloatArray, lean: Lean) 
         top, left = (margin - round(level * by) for by in lean)
         under = padded[top : top + surface.shape[0], left : left + surface.shape[1]]
         np.copyto(met, np.minimum(under, level + step), where=under >= level)
-    rows, cols = np.indices(surface.shape, np.float32)
-    rows, cols = rows - met * np.float32(lean[0]), cols - met * np.float32(lean[1])
+    rows, cols = (np.asarray(at - met * by, np.float32) for at, by in zip(np.indices(met.shape), lean, strict=True))
 
     def seen(layer: FloatArray, down: FloatArray) -> FloatArray:
         return cv2.remap(layer, cols, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)

@@ -17,6 +17,7 @@ from reliefkit.jobs.refine.recipe import Preparation
 from reliefkit.jobs.refine.sampling import Mode
 from reliefkit.jobs.refine.train import Training
 from reliefkit.jobs.refine.validation import predict_pair
+from reliefkit.runtime.folder import find_model
 
 PIXEL = "architecture = {widths = [8, 8, 8, 8], blocks = [0, 1, 1, 1]}"
 STAGED = [f'{{trains = "{part}", crop = 32, batch = 2, steps = 3}}' for part in ("backbone", "image", "dsm")]
@@ -42,7 +43,7 @@ def test_training_runs_from_packed_arrays_without_gdal_and_onnx_agrees_with_pyto
         "reliefkit.train('refine', 'packed', 'model', recipe='recipe.toml', device='cpu')"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    model = RefineModel.load(reliefkit.runtime.folder.find_model("refine", tmp_path / "model"))
+    model = RefineModel.load(find_model("refine", tmp_path / "model"))
     scores = model.source.manifest.scores
     assert set(scores) == {"town", "town, with image", "town, test", "town, test, with image"}
     assert scores["town"]["coverage"] == pytest.approx(0.9, abs=0.01)

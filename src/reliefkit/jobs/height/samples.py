@@ -129,4 +129,4 @@ def _vary(image: FloatArray, random: np.random.Generator) -> FloatArray:
     pixels = gains * np.maximum(pixels, 0) ** random.lognormal(0, 0.2) + random.normal(0, 0.025)
     if random.random() < 0.3:
         pixels = pixels + random.uniform(0, 0.025) * random.standard_normal(grey.shape, np.float32)
-    return pixels.clip(0, 1).transpose(2, 0, 1)
+    return np.asarray(pixels.clip(0, 1).transpose(2, 0, 1))

@@ -17,7 +17,6 @@ from reliefkit.jobs.refine.pairs import Pair, Split, fill_small_holes, levelled,
 from reliefkit.jobs.refine.patch import interpolate
 from reliefkit.jobs.refine.recipe import Recipe, Source
 from reliefkit.raster.blocks import usable_cores
-from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.tiling import Window
 from reliefkit.simulate import scenes, stereo
@@ -107,10 +106,8 @@ def _generated(
 ) -> tuple[str, stereo.Site, FloatArray, FloatArray]:
     pixel_size, lean = float(random.choice([0.3, 0.3, 0.4, 0.5, 0.5, 0.7])), max(random.uniform(-8, 12), 0)
     scene = scenes.generate(kind, seed=int(random.integers(2**32)), size=side, pixel_size=pixel_size, off_nadir=lean)
-    trees, water = scene.classes == Cover.TREE, scene.classes == Cover.WATER
-    site = stereo.Site(scene.dtm, scene.ndsm, scene.albedo.mean(axis=2), trees, water, pixel_size)
     image = scene.image.astype(np.float32)
-    return f"synthetic_{kind}_{index}", site, scene.dtm + scene.ndsm, Stretch.fit(image)(image)
+    return f"synthetic_{kind}_{index}", stereo.Site.of(scene), scene.dtm + scene.ndsm, Stretch.fit(image)(image)
 
 
 def _simulated(

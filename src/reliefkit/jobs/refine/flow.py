@@ -63,11 +63,11 @@ class Timing(BaseModel, frozen=True, extra="forbid"):
         return list(self.at(np.linspace(0, 1, count + 1), s).tolist())
 
 
-def between(noise: Values, target: Values, t: Values) -> Values:
+def between(noise: Tensor, target: Tensor, t: Tensor) -> Tensor:
     return (1 - t) * noise + t * target
 
 
-def velocity(x: Values, target: Values, t: Values) -> Values:
+def velocity(x: Tensor, target: Tensor, t: Tensor) -> Tensor:
     return (target - x) / (1 - t)
 
 

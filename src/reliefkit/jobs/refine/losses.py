@@ -26,7 +26,7 @@ def total(network: Refiner, batch: Batch, weights: LossWeights, mean_square_s: f
     loss = x.new_zeros(())
     if weights.velocity:
         squared = (flow.velocity(x, end, t) - flow.velocity(x, target, t)).square()
-        per_patch = _mean(squared.mean(1, keepdim=True), functional.adaptive_avg_pool2d(scored, x.shape[2:]))
+        per_patch = _mean(squared.mean(1, keepdim=True), functional.interpolate(scored, x.shape[2:], mode="area"))
         # Weighted so, it is the error in metres, at the size that it would have on photographs.
         loss = loss + weights.velocity * (s**2 / mean_square_s * per_patch).mean()
     with torch.set_grad_enabled(bool(weights.rmse or weights.mae)):

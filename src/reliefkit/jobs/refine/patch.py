@@ -55,7 +55,7 @@ class Patch:
 
 def image_channels(image: FloatArray) -> FloatArray:
     """From (3, rows, cols) in 0 to 1 with NaN: 1 where seen, and the colours in -1 to 1."""
-    seen = ~np.isnan(image).any(axis=0)
+    seen = ~np.isnan(image.sum(axis=0))
     return np.concatenate([seen[None], np.where(seen, 2 * image - 1, 0)], dtype=np.float32)
 
 

@@ -66,7 +66,7 @@ class Prediction:
             place = Window(*np.add(window, self.view.corner * 2).tolist())
             layers = refine_patch(network, self.timing, mode, patch, image, place)
             # A window that sees little of the DSM has little say where it overlaps one that sees more.
-            say = patch.known.mean()
+            say = np.float32(patch.known.mean()) * self._covered(window)
             self._store.put(window, say * np.concatenate([layers, [patch.known, np.ones_like(heights)]]))
 
         return (window for window, _ in map_windows(compute, self.lattice, workers))
@@ -77,7 +77,7 @@ class Prediction:
         All are NaN outside the footprint and in huge voids.
         """
         *layers, say = self._store.read(window)
-        return np.asarray(np.stack(layers) / np.where(self._covered(window) & (say > 0), say, np.nan))
+        return np.asarray(np.stack(layers) / np.where(say > 0, say, np.nan))
 
     def _covered(self, window: Window) -> BoolArray:
         reach = math.ceil(WIDEST_VOID / self.view.pixel_size / 2)

@@ -128,12 +128,16 @@ class Products:
         given = padded(view.dsm, view.shape, 1)
 
         def working(area: Window) -> FloatArray:
-            layers = self.prediction.read(area)
-            return np.nan_to_num(np.concatenate([layers, layers[:1] - given(area), ~np.isnan(layers[:1])]))
+            layers = self.prediction.read(area.grown(1))
+            covered = ~np.isnan(layers[0])
+            # Working pixels reach a little past the footprint, so voids are filled only well inside it.
+            inner = cv2.erode(covered.astype(np.uint8), np.ones((3, 3), np.uint8))
+            stack = np.stack([*layers[:3], layers[0] - given(area.grown(1))[0], covered, inner])
+            return np.asarray(np.nan_to_num(stack[:, 1:-1, 1:-1]))
 
-        *layers, correction, covered = Resampled(working, view.shape, 6, (1 / step[0], 1 / step[1]))(window)
+        *layers, covered, inner = Resampled(working, view.shape, 6, (1 / step[0], 1 / step[1]))(window)
         known = ~np.isnan(heights)
-        share = np.where((covered > 0.99) | (known & (covered > 0)), covered, np.nan)
-        smooth, raw_sigma, spread, _, correction = np.stack([*layers, correction]) / share
+        share = np.where((inner > 0.99) | (known & (covered > 0)), covered, np.nan)
+        smooth, raw_sigma, spread, correction = np.stack(layers) / share
         detail = np.nan_to_num(heights + correction - smooth) * np.exp(-((correction / TRUSTED) ** 2))
         return np.stack([smooth + detail, raw_sigma, spread, known + 0 * share])

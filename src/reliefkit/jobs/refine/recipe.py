@@ -52,7 +52,7 @@ class Preparation(Section, frozen=True):
     """The defaults are the paper's."""
 
     patch: PositiveInt = 512
-    keep_percentile: float = Field(90, gt=0, le=100)
+    keep_percentile: float = Field(default=90, gt=0, le=100)
     split: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] = (70, 10, 20)
     """Of each real site's patches: for training, for validation, and for a test at the end."""
     hold_out: tuple[str, ...] = ()

@@ -94,7 +94,7 @@ def _find_crop(
     """A pair, the affine map from a crop to it, and the crop's reference: the first of a few that is mostly known."""
     tries = []
     for _ in range(20):
-        pair = pairs[random.integers(len(pairs))]
+        pair = pairs[int(random.integers(len(pairs)))]
         angle, zoom = (
             (random.uniform(0, 90), 1.7 ** random.uniform(-0.2, 1)) if warp and random.random() < 0.4 else (0, 1)
         )

@@ -122,7 +122,9 @@ class SD3Refiner(Refiner):
 
     def encode_image(self, channels: Tensor) -> Tensor:
         latent = self._latent(channels[:, 1:])
-        return torch.cat([functional.adaptive_avg_pool2d(channels[:, :1], latent.shape[2:]), latent], 1)
+        return torch.cat(
+            [functional.adaptive_avg_pool2d(channels[:, :1], (latent.shape[2], latent.shape[3])), latent], 1
+        )
 
     def start(self, part: Part) -> None:
         """A ControlNet starts from the backbone as it has been tuned."""

@@ -32,7 +32,7 @@ class Outcome:
 
     def scores(self, calibration: Calibration) -> dict[str, float]:
         matched = ~np.isnan(self.before)
-        scores = {}
+        scores: dict[str, float] = {}
         for name, error in (("_before", self.before[matched]), ("", self.after[matched])):
             scores |= {f"rmse{name}": float(np.sqrt(np.mean(error**2))), f"mae{name}": float(abs(error).mean())}
         if not matched.all():
