@@ -15,7 +15,6 @@ from reliefkit.measure.calibration import Calibration
 from reliefkit.measure.metrics import coverage, modal_offset, sharpness
 from reliefkit.simulate.scenes import generate
 
-
 NOT_YET = pytest.mark.xfail(reason="The shipped weights fall short of this: see docs/model-refine.md", strict=True)
 
 
