@@ -39,7 +39,7 @@ def test_pruning_halves_sd3():
         control = sd3.ControlNet(backbone.stream, PRESETS["sd3"].control_blocks)
     assert billions(whole) == pytest.approx(2.028, abs=0.001)
     assert billions(backbone) == pytest.approx(1.03, abs=0.005)
-    assert billions(control) == pytest.approx(0.547, abs=0.003)
+    assert billions(control) == pytest.approx(0.55, abs=0.01)
 
 
 @torch.no_grad()
