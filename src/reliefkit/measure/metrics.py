@@ -58,3 +58,11 @@ def frechet_distance(first: FloatArray, second: FloatArray) -> float:
     one, other = (np.cov(features, rowvar=False) for features in (first, second))
     shared = np.sqrt(np.maximum(np.linalg.eigvals(one @ other).real, 0)).sum()
     return float(((first.mean(axis=0) - second.mean(axis=0)) ** 2).sum() + np.trace(one + other) - 2 * shared)
+
+
+def summary(scores: dict[str, dict[str, float]]) -> str:
+    """Each site's figures, on one line."""
+    return "; ".join(
+        f"{name} " + " ".join(f"{key} {value:.2f}" for key, value in figures.items())
+        for name, figures in scores.items()
+    )

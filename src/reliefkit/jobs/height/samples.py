@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.jobs.height import labels
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch, fill_holes
+from reliefkit.training.draws import draw_sources, worker_random
 from reliefkit.training.loop import Batch
 
 CELL = 16  # pixels between the places where a crop may be centred
@@ -75,16 +76,13 @@ class Samples(IterableDataset[Batch]):
         self.batch = batch
         self.seed = seed
         self.sources = [[Cropper(tile, size) for tile in tiles] for _, tiles in sources]
-        shares = np.cumsum([share for share, _ in sources])
-        self.thresholds = shares / shares[-1]
+        self.shares = [share for share, _ in sources]
 
     def __iter__(self) -> Iterator[Batch]:
-        worker = get_worker_info()
-        random = np.random.default_rng([self.seed, worker.id if worker else 0])
+        random = worker_random(self.seed)
         odds = [np.array([cropper.interest.sum() for cropper in source]) ** 0.7 for source in self.sources]
         while True:
-            # Evenly spaced draws give every small batch the same mix of sources, which steadies the gradient.
-            picks = np.searchsorted(self.thresholds, (np.arange(self.batch) + random.random(self.batch)) / self.batch)
+            picks = draw_sources(self.shares, self.batch, random)
             croppers = [self.sources[at][random.choice(len(odds[at]), p=odds[at] / odds[at].sum())] for at in picks]
             image, height, allowed = map(np.stack, zip(*(cropper.crop(random) for cropper in croppers), strict=True))
             yield {

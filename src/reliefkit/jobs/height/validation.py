@@ -35,10 +35,7 @@ class Validation:
     """For each tile with heights its errors, and under "cover" each class's IoU on the other tiles."""
 
     def __str__(self) -> str:
-        return "; ".join(
-            f"{name} " + " ".join(f"{key} {value:.2f}" for key, value in figures.items())
-            for name, figures in self.scores.items()
-        )
+        return metrics.summary(self.scores)
 
 
 def validate(network: Network, recipe: InputRecipe, tiles: Sequence[Tile], workers: int = 1) -> Validation:

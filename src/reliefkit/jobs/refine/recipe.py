@@ -84,6 +84,10 @@ class Stage(Schedule, frozen=True):
     crop: Side
     batch: PositiveInt
 
+    @property
+    def sees_dsm(self) -> bool:
+        return self.trains in ("dsm", "joint")
+
 
 class Recipe(Section, frozen=True):
     architecture: Architecture
@@ -112,6 +116,6 @@ class Recipe(Section, frozen=True):
     def _can_be_run(self) -> Self:
         if 2 * self.overlap > self.window:
             raise ValueError("overlap must be at most half the window")
-        if self.stages[-1].trains not in ("dsm", "joint"):
+        if not self.stages[-1].sees_dsm:
             raise ValueError("the last stage must train dsm or joint")
         return self

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset
 
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.refine import damage
@@ -18,6 +18,7 @@ from reliefkit.jobs.refine.patch import Patch, image_channels, interpolate
 from reliefkit.jobs.refine.recipe import Recipe, Stage
 from reliefkit.raster.orientation import ALL_EIGHT
 from reliefkit.raster.tiling import Window
+from reliefkit.training.draws import draw_sources, worker_random
 from reliefkit.training.loop import Batch
 
 
@@ -29,21 +30,15 @@ class Samples(IterableDataset[Batch]):
     ) -> None:
         self.recipe, self.stage, self.seed = recipe, stage, seed
         self.sources = [pairs for _, pairs in sources]
-        shares = np.cumsum([share for share, _ in sources])
-        self.thresholds = shares / shares[-1]
-        self.conditioned = stage.trains in ("dsm", "joint")
+        self.shares = [share for share, _ in sources]
         self.with_image = {"backbone": 0, "image": stage.batch}.get(
             stage.trains, math.ceil(recipe.mix.image * stage.batch)
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        worker, count = get_worker_info(), self.stage.batch
-        random = np.random.default_rng([self.seed, worker.id if worker else 0])
+        random = worker_random(self.seed)
         while True:
-            # Evenly spaced draws give every small batch the same mix of sources, which steadies the gradient.
-            picks = random.permutation(
-                np.searchsorted(self.thresholds, (np.arange(count) + random.random(count)) / count)
-            )
+            picks = random.permutation(draw_sources(self.shares, self.stage.batch, random))
             samples = [
                 self._sample(self.sources[at], place < self.with_image, random) for place, at in enumerate(picks)
             ]
@@ -62,7 +57,7 @@ class Samples(IterableDataset[Batch]):
         turn, taller = ALL_EIGHT[random.integers(8)], 1.5 ** random.triangular(-1, 0, 1.5)
         truth = taller * np.ascontiguousarray(turn.apply(truth))
         sample = {}
-        if self.conditioned:
+        if self.stage.sees_dsm:
             dsm = truth if clean else damage.with_errors(taller * turn.apply(_cut(pair.stereo, matrix, side)), random)
             patch = Patch.of(damage.with_voids(dsm, random))
         else:
@@ -71,11 +66,11 @@ class Samples(IterableDataset[Batch]):
             # A crop's spread is a poor guide to a whole window's, so the network must not lean on it.
             frame = Frame(patch.frame.s * random.lognormal(0.3, 0.7), patch.frame.u + random.normal(0, 0.5))
             patch = Patch(patch.trend, frame, patch.known, patch.relief)
-        if self.conditioned:
+        if self.stage.sees_dsm:
             sample["dsm"] = patch.channels()
         if with_image:
             sample["image"] = image_channels(turn.apply(_image(pair, matrix, side, random)))
-        at_noise_end = self.conditioned and random.random() < mix.noise_end
+        at_noise_end = self.stage.sees_dsm and random.random() < mix.noise_end
         t = self.recipe.timing.at(np.array(0 if at_noise_end else random.uniform(0, 0.995)), patch.frame.s)
         # Half of those have no noise either, as in the one-step default.
         noise = random.standard_normal((1, side, side), np.float32) * (not at_noise_end or random.random() < 0.5)

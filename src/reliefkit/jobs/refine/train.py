@@ -24,6 +24,7 @@ from reliefkit.jobs.refine.samples import Samples
 from reliefkit.jobs.refine.sampling import Mode, Network
 from reliefkit.jobs.refine.validation import try_on
 from reliefkit.measure.calibration import Calibration, calibrate
+from reliefkit.measure.metrics import summary
 from reliefkit.raster.blocks import usable_cores
 from reliefkit.runtime import onnx, pytorch
 from reliefkit.runtime.folder import GRAPH, WEIGHTS, write_manifest
@@ -87,13 +88,11 @@ class Training:
             return losses.total(self.network, batch, self.recipe.loss, mean_square_s)
 
         def scores() -> str:
-            if stage.trains not in ("dsm", "joint"):
+            if not stage.sees_dsm:
                 return "nothing to score without the DSM's ControlNet"
-            network, lines = on_pytorch(self.network), []
-            for name, pairs in (self.real or self.simulated).items():
-                figures = try_on(pairs, network, self.input, Mode()).scores(Calibration())
-                lines.append(f"{name} " + " ".join(f"{key} {value:.2f}" for key, value in figures.items()))
-            return "; ".join(lines)
+            network, sites = on_pytorch(self.network), self.real or self.simulated
+            outcomes = {name: try_on(pairs, network, self.input, Mode()) for name, pairs in sites.items()}
+            return summary({name: outcome.scores(Calibration()) for name, outcome in outcomes.items()})
 
         return fit(self.network, batches, loss, scores, stage, checkpoint)
 
