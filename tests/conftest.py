@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
+from rasterio.crs import CRS
 
 from reliefkit.jobs.height.architecture import Architecture
 from reliefkit.jobs.refine.architecture import SD3Sizes
 from reliefkit.raster.reading import ungeoreferenced_allowed
-from reliefkit.simulate import stereo
+from reliefkit.raster.vectors import Features, write_features
+from reliefkit.simulate import slides, stereo
 from reliefkit.simulate.scenes import generate
 
 UTM = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
@@ -93,3 +95,21 @@ def matched(town):
         blur=0.8, noise=0.008, block=7, smoothness=1, uniqueness=5, speckle=50, distrust=1, gridding=0.45
     )
     return town.dtm + town.ndsm, stereo.stereo_dsm(stereo.Site.of(town), pipeline, np.random.default_rng(1))
+
+
+@pytest.fixture(scope="session")
+def hills():
+    return slides.generate(seed=1, size=192)
+
+
+@pytest.fixture
+def polygons(tmp_path):
+    """Saves shapely geometries and their attributes, given in UTM zone 33, in any CRS."""
+
+    def save(geometries, name="polygons.gpkg", crs="EPSG:32633", kind="MultiPolygon", **attributes):
+        columns = {key: np.array(v, object if isinstance(v[0], str) else None) for key, v in attributes.items()}
+        features = Features(np.array(geometries), columns, CRS.from_epsg(32633)).to(CRS.from_user_input(crs))
+        write_features(tmp_path / name, "drawn", features, kind)
+        return tmp_path / name
+
+    return save

@@ -7,41 +7,82 @@ from reliefkit.errors import BatchError, InputError, ModelError, OutputError, Re
 from reliefkit.version import __version__
 
 if TYPE_CHECKING:
+    from reliefkit.api.align import AlignResult, align
+    from reliefkit.api.change import ChangeResult, change
     from reliefkit.api.demo import DemoResult, demo
+    from reliefkit.api.evaluate import EvaluateResult, evaluate
+    from reliefkit.api.export import ExportResult, export
+    from reliefkit.api.grid import GridResult, grid
     from reliefkit.api.height import HeightResult, height
-    from reliefkit.api.info import ImageInfo, SurfaceInfo, info, models
+    from reliefkit.api.info import ImageInfo, SceneInfo, SurfaceInfo, info, models
+    from reliefkit.api.landslides import LandslidesResult, landslides
+    from reliefkit.api.objects import ObjectsResult, objects
     from reliefkit.api.refine import RefineResult, refine
+    from reliefkit.api.results import Result
+    from reliefkit.api.terrain import TerrainResult, terrain
     from reliefkit.api.train import train
+    from reliefkit.api.view import Page, Viewer, view
     from reliefkit.raster.reading import Raster
 
 __all__ = [
+    "AlignResult",
     "BatchError",
+    "ChangeResult",
     "DemoResult",
+    "EvaluateResult",
+    "ExportResult",
+    "GridResult",
     "HeightResult",
     "ImageInfo",
     "InputError",
+    "LandslidesResult",
     "ModelError",
+    "ObjectsResult",
     "OutputError",
+    "Page",
     "Raster",
     "RefineResult",
     "ReliefkitError",
+    "Result",
+    "SceneInfo",
     "SurfaceInfo",
+    "TerrainResult",
+    "Viewer",
     "__version__",
+    "align",
+    "change",
     "demo",
+    "evaluate",
+    "export",
+    "grid",
     "height",
     "info",
+    "landslides",
     "models",
+    "objects",
     "refine",
+    "terrain",
     "train",
+    "view",
 ]
 
 # Imported on first use, so that `--help` does not wait for GDAL.
 _MODULES = {
     "api.demo": ("DemoResult", "demo"),
     "api.height": ("HeightResult", "height"),
-    "api.info": ("ImageInfo", "SurfaceInfo", "info", "models"),
+    "api.info": ("ImageInfo", "SceneInfo", "SurfaceInfo", "info", "models"),
+    "api.landslides": ("LandslidesResult", "landslides"),
     "api.refine": ("RefineResult", "refine"),
+    "api.terrain": ("TerrainResult", "terrain"),
+    "api.objects": ("ObjectsResult", "objects"),
+    "api.align": ("AlignResult", "align"),
+    "api.change": ("ChangeResult", "change"),
+    "api.evaluate": ("EvaluateResult", "evaluate"),
+    "api.grid": ("GridResult", "grid"),
+    "api.results": ("Result",),
+    "api.export": ("ExportResult", "export"),
     "api.train": ("train",),
+    "api.view": ("Page", "Viewer", "view"),
     "raster.reading": ("Raster",),
 }
 

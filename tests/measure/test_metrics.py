@@ -6,13 +6,15 @@ from reliefkit.measure import metrics
 
 def test_height_errors_skip_nodata():
     errors = metrics.height_errors(np.array([1, 2, 7, np.nan, 5]), np.array([2, 2, 2, 9, np.nan]))
-    assert errors == pytest.approx({"bias": 4 / 3, "mae": 2, "rmse": (26 / 3) ** 0.5, "correlation": 0})
+    expected = {"bias": 4 / 3, "mae": 2, "rmse": (26 / 3) ** 0.5, "nmad": 1.4826, "p95": 4.6, "correlation": 0}
+    assert errors == pytest.approx(expected)
     assert metrics.height_errors(np.arange(5), -2 * np.arange(5))["correlation"] == pytest.approx(-1)
 
 
 def test_coverage_and_iou():
     assert metrics.coverage(np.array([-1.6, 1.7, 3.2, 0]), np.array([1, 1, 2, 1])) == 0.75
-    assert metrics.iou(np.array([1, 1, 0, 0], bool), np.array([0, 1, 1, 0], bool)) == pytest.approx(1 / 3)
+    scores = metrics.mask_scores(np.array([1, 1, 0, 0], bool), np.array([0, 1, 1, 0], bool))
+    assert scores["iou"] == pytest.approx(1 / 3)
 
 
 def test_the_frechet_distance_of_two_normal_distributions():

@@ -7,11 +7,13 @@ from rasterio.transform import from_bounds, xy
 from rasterio.warp import transform, transform_bounds
 
 from reliefkit import InputError, Raster
+from reliefkit.raster.datums import vertical_unit
 from reliefkit.raster.grid import Grid
 from reliefkit.raster.imagery import survey
+from reliefkit.raster.location import Location
 from reliefkit.raster.surface import survey_surface
 from reliefkit.raster.tiling import Window
-from reliefkit.raster.warping import shared_ground, warped
+from reliefkit.raster.warping import images_on, shared_ground
 
 US_FOOT = 1200 / 3937
 STATE_PLANE = {"transform": Affine(1.6, 0, 1e6, 0, -1.6, 2e5)}
@@ -44,10 +46,10 @@ def test_scaled_integers(dsm, write):
     np.testing.assert_allclose(heights(path), dsm, atol=0.03)
 
 
-def test_a_vertical_crs_in_feet_is_converted_and_not_passed_on(dsm, write):
+def test_a_vertical_crs_in_feet_is_converted(dsm, write):
     surface = survey_surface(Raster.open(write(dsm / US_FOOT, crs="EPSG:2263+6360", **STATE_PLANE)))
     np.testing.assert_allclose(surface.read()[0], dsm, atol=1e-4)
-    assert surface.location.grid.crs.to_epsg() == 2263
+    assert vertical_unit(surface.location.grid.crs) == 1
 
 
 def test_a_map_in_feet_does_not_say_what_its_heights_are_in(dsm, write):
@@ -94,5 +96,7 @@ def test_an_image_on_another_grid_lands_within_a_tenth_of_a_pixel(crs, fineness,
     expected = pattern(*np.array(xy(grid.transform, *np.indices(grid.shape).reshape(2, -1)))).reshape(3, *grid.shape)
     assert shared_ground(imagery.location.grid, grid) == pytest.approx(1)
     np.testing.assert_allclose(
-        warped([imagery], grid, 0.5)(Window.whole(grid.shape)), imagery.stretch(expected), atol=0.012
+        images_on([imagery], Location.of(grid, grid.ground_steps()))(Window.whole(grid.shape)),
+        imagery.stretch(expected),
+        atol=0.012,
     )

@@ -7,31 +7,29 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, overload
 
-import rasterio
-
+from reliefkit.api.control import Control
 from reliefkit.api.info import ImageInfo
-from reliefkit.api.options import GDAL_CACHE, check_options
-from reliefkit.api.results import PREVIEW, REPORT, Progress, counted, for_each, staged, write_report
+from reliefkit.api.options import Several, check_options
+from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
 from reliefkit.jobs.height import limits, products
 from reliefkit.jobs.height.model import HeightModel
 from reliefkit.jobs.height.predict import Prediction, View
+from reliefkit.measure.anchor import DemKind
 from reliefkit.raster.bands import Bands
-from reliefkit.raster.blocks import usable_cores
 from reliefkit.raster.imagery import survey
 from reliefkit.raster.reading import Raster, RasterLike
-from reliefkit.raster.writing import write_layers
+from reliefkit.raster.units import ZUnit
 from reliefkit.runtime.folder import find_model
 
 
 @dataclass(frozen=True)
-class HeightResult:
-    """A result folder. `numpy.asarray(result.ndsm)` loads a layer, with NaN for nodata."""
-
-    folder: Path
+class HeightResult(Result):
     ndsm: Raster
     sigma: Raster
     classes: Raster
-    report: dict[str, Any]
+    dtm: Raster | None
+    dsm: Raster | None
+    """These two need a DEM or control points."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,17 @@ class _Options:
 @overload
 def height(image: RasterLike, out: str | os.PathLike[str], **options: Any) -> HeightResult: ...
 @overload
-def height(image: list[Any] | tuple[Any, ...], out: str | os.PathLike[str], **options: Any) -> list[HeightResult]: ...
+def height(image: Several, out: str | os.PathLike[str], **options: Any) -> list[HeightResult]: ...
 def height(  # type: ignore[misc]
-    image: RasterLike | list[Any] | tuple[Any, ...],
+    image: RasterLike | Several,
     out: str | os.PathLike[str],
     *,
+    dem: RasterLike | Several | None = None,
+    dem_kind: DemKind | None = None,
+    gcps: str | os.PathLike[str] | None = None,
+    points_crs: str | None = None,
+    datum: str | None = None,
+    z_unit: ZUnit | None = None,
     model: str | os.PathLike[str] = "default",
     pixel_size: float | None = None,
     resolution: float | None = None,
@@ -69,30 +73,29 @@ def height(  # type: ignore[misc]
     and `BatchError` is raised at the end. `pixel_size` (of the input) and `resolution` (of the output) are
     in metres. `bands` are red, green and blue, or one grey band, by name or counted from 1. `average_flips`
     averages eight flips and rotations, and takes about eight times as long.
+
+    With a `dem` (a raster, a list of tiles or a folder) or `gcps` (a table or vector file of points), it also
+    writes `dtm.tif` and `dsm.tif`. `dem_kind` says whether the DEM is bare earth, if that cannot be told.
+    `datum` is a vertical CRS to convert to.
     """
     check_options(workers, resolution)
     loaded = HeightModel.load(find_model("height", model), device)
     options = _Options(pixel_size, resolution, bands, average_flips, device)
+    control = Control(dem, dem_kind, gcps, points_crs, datum, z_unit)
 
     def run(source: RasterLike, folder: Path) -> HeightResult:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE), Raster.open(source) as raster:
-            files = [*(layer.file for layer in products.LAYERS), PREVIEW, REPORT]
-            with staged(folder, files, overwrite=overwrite, inputs=raster.files) as scratch:
-                report = _make(raster, scratch, loaded, options, workers or usable_cores(), progress)
+        with Raster.open(source) as raster:
+            files = [layer.file for layer in (*products.LAYERS, *products.ABSOLUTE)]
+            with result_folder(folder, files, [*raster.files, *control.files], overwrite, workers, progress) as job:
+                report = _make(raster, control, loaded, options, job)
         ndsm, sigma, classes = (Raster.open(folder / layer.file) for layer in products.LAYERS)
-        return HeightResult(folder, ndsm, sigma, classes, report)
+        dtm, dsm = (Raster.open(folder / layer.file) if control.wanted else None for layer in products.ABSOLUTE)
+        return HeightResult(folder, report, ndsm, sigma, classes, dtm, dsm)
 
-    return for_each(image, Path(out), run) if isinstance(image, list | tuple) else run(image, Path(out))
+    return for_each(image, out, run)
 
 
-def _make(
-    raster: Raster,
-    scratch: Path,
-    model: HeightModel,
-    options: _Options,
-    workers: int,
-    progress: Progress | None,
-) -> dict[str, Any]:
+def _make(raster: Raster, control: Control, model: HeightModel, options: _Options, job: Run) -> dict[str, Any]:
     imagery = survey(raster, bands=options.bands, pixel_size=options.pixel_size)
     imagery.location.check_shows_buildings(raster.name)
     step = imagery.location.output_step(raster.name, options.resolution)
@@ -104,21 +107,20 @@ def _make(
         imagery.stretch,
         imagery.location.orientation,
     )
-    prediction = Prediction(view, model.recipe, scratch)
-    windows = prediction.run(model.network, workers=workers, average_flips=options.average_flips)
-    for _ in counted(windows, f"{raster.name}: estimating", len(prediction.lattice), progress):
-        pass
-
+    prediction = Prediction(view, model.recipe, job.folder)
     outputs = products.Products(imagery, prediction, model.calibration, step)
-    blocks = counted(outputs.blocks(workers), f"{raster.name}: writing", len(outputs), progress)
-    write_layers(scratch, outputs.grid, products.LAYERS, blocks, workers)
-    outputs.draw(scratch, PREVIEW)
-    return write_report(
-        scratch,
+    with control.at(raster.name, outputs.location) as site:
+        windows = prediction.run(model.network, workers=job.workers, average_flips=options.average_flips)
+        job.wait_for(windows, f"{raster.name}: estimating", len(prediction.lattice))
+        outputs.location = site.location
+        outputs.anchor, anchoring, warnings = site.anchor(outputs.ndsm, outputs.sigma)
+        figures = outputs.write(job.writer(raster.name)) | anchoring
+    return job.report(
         "height",
-        inputs={"image": asdict(ImageInfo.of(imagery))},
-        model={"name": model.source.name, "sha256": model.source.manifest.sha256},
+        outputs.preview(job.folder),
+        inputs={"image": asdict(ImageInfo.of(imagery)), **site.described()},
+        model=model.source.stamp(),
         options=asdict(options),
-        figures=outputs.figures(),
-        warnings=limits.cautions(imagery),
+        figures=figures,
+        warnings=limits.cautions(imagery) + warnings,
     )

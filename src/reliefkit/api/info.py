@@ -10,11 +10,15 @@ import numpy as np
 import pyproj
 
 from reliefkit.arrays import FloatArray
+from reliefkit.jobs.landslides.scene import Scene, survey_scene
+from reliefkit.jobs.landslides.sentinel2 import CIRRUS, is_product, open_product
 from reliefkit.raster.bands import Bands
+from reliefkit.raster.datums import datum_name
 from reliefkit.raster.imagery import Imagery, NotAPhotograph, survey
-from reliefkit.raster.location import Location
+from reliefkit.raster.location import COARSEST, SLACK, Location, locate
 from reliefkit.raster.reading import Raster, RasterLike
-from reliefkit.raster.surface import Surface, ZUnit, survey_surface
+from reliefkit.raster.surface import Surface, survey_surface
+from reliefkit.raster.units import ZUnit
 from reliefkit.runtime.folder import Model, shipped_models
 
 
@@ -69,23 +73,57 @@ class SurfaceInfo(_RasterInfo):
     """Metres in one of the file's units of height."""
     heights_m: tuple[float, float]
     """The lowest and the highest."""
+    datum: str | None
+    """The vertical one, if the file declares it."""
 
     @classmethod
     def of(cls, surface: Surface) -> SurfaceInfo:
-        sample = surface.sample()
+        sample = surface.sample
         low, high = (round(float(end(sample)), 2) for end in (np.nanmin, np.nanmax))
-        return cls(**_basics(surface.raster, surface.location, sample), z_unit_m=surface.unit, heights_m=(low, high))
+        return cls(
+            **_basics(surface.raster, surface.location, sample),
+            z_unit_m=surface.unit,
+            heights_m=(low, high),
+            datum=datum_name(surface.location.grid.crs),
+        )
+
+
+@dataclass(frozen=True)
+class SceneInfo(_RasterInfo):
+    kind: str
+    bands: tuple[str, ...]
+    """Those that the landslide model, and its cloud mask, will read."""
+    offset: float | None
+    """What is taken off every value. A picture has none."""
+    offset_from: str | None
+
+    @classmethod
+    def of(cls, scene: Scene) -> SceneInfo:
+        product, (offset, source) = scene.product, scene.offset or (None, None)
+        basics = _basics(product.red, scene.location, scene.sample[0])
+        basics |= {"name": product.name, "path": str(product.path) if product.path else None}
+        bands = tuple(sorted(set(product.bands) - {CIRRUS}))
+        return cls(**basics, kind=product.kind, bands=bands, offset=offset, offset_from=source)
 
 
 def info(
-    source: RasterLike, *, pixel_size: float | None = None, z_unit: ZUnit | None = None, bands: Bands | None = None
-) -> ImageInfo | SurfaceInfo:
-    """How an image or an elevation model will be read. It raises the error that a job would, if it cannot be."""
-    with Raster.open(source) as raster:
-        with suppress(NotAPhotograph):
-            if z_unit is None:
-                return ImageInfo.of(survey(raster, bands=bands, pixel_size=pixel_size))
-        return SurfaceInfo.of(survey_surface(raster, pixel_size=pixel_size, z_unit=z_unit))
+    source: RasterLike,
+    *,
+    pixel_size: float | None = None,
+    z_unit: ZUnit | None = None,
+    bands: Bands | None = None,
+    offset: float | None = None,
+) -> ImageInfo | SurfaceInfo | SceneInfo:
+    """How an image, an elevation model or a Sentinel-2 scene will be read. It raises the error that a job would."""
+    if not is_product(source):
+        with Raster.open(source) as raster:
+            if len(raster.names) < 3 or max(locate(raster, pixel_size).pixel_size) <= COARSEST * SLACK:
+                with suppress(NotAPhotograph):
+                    if z_unit is None:
+                        return ImageInfo.of(survey(raster, bands=bands, pixel_size=pixel_size))
+                return SurfaceInfo.of(survey_surface(raster, pixel_size=pixel_size, z_unit=z_unit))
+    with open_product(source, bands) as product:
+        return SceneInfo.of(survey_scene(product, pixel_size=pixel_size, offset=offset))
 
 
 def models() -> list[Model]:

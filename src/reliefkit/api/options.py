@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any, TypeAlias
+
 from reliefkit.errors import InputError
+
+Several: TypeAlias = list[Any] | tuple[Any, ...]
 
 GDAL_CACHE = 256 * 2**20  # bytes. GDAL's default grows with the machine's memory.
 
 
-def check_options(workers: int | None, resolution: float | None) -> None:
+def listed(sources: object) -> list[Any]:
+    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
+
+
+def check_options(workers: int | None, resolution: float | None = None, min_area: float = 0) -> None:
+    if not min_area >= 0:
+        raise InputError(f"--min-area is {min_area:g}. Pass 0 or more square metres.")
     if workers is not None and workers < 1:
         raise InputError(f"--workers is {workers}. Pass 1 or more.")
     if resolution is not None and not 0.01 <= resolution <= 1000:

@@ -7,23 +7,21 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, overload
 
-import rasterio
-
 from reliefkit.api.companions import Companions
 from reliefkit.api.info import ImageInfo, SurfaceInfo
-from reliefkit.api.options import GDAL_CACHE, check_options
-from reliefkit.api.results import PREVIEW, REPORT, Progress, counted, for_each, staged, write_report
+from reliefkit.api.options import Several, check_options
+from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
 from reliefkit.errors import InputError
 from reliefkit.jobs.refine import products
 from reliefkit.jobs.refine.model import RefineModel
 from reliefkit.jobs.refine.predict import Prediction
 from reliefkit.jobs.refine.sampling import Mode
 from reliefkit.raster.bands import Bands
-from reliefkit.raster.blocks import usable_cores
+from reliefkit.raster.imagery import Imagery
 from reliefkit.raster.location import SLACK
 from reliefkit.raster.reading import Raster, RasterLike
-from reliefkit.raster.surface import ZUnit, survey_surface
-from reliefkit.raster.writing import write_layers
+from reliefkit.raster.surface import survey_surface
+from reliefkit.raster.units import ZUnit
 from reliefkit.runtime.folder import find_model
 
 SAMPLING_STEPS = 4
@@ -31,16 +29,12 @@ MOST_STEPS = MOST_SAMPLES = 1000
 
 
 @dataclass(frozen=True)
-class RefineResult:
-    """A result folder. `numpy.asarray(result.dsm)` loads a layer, with NaN for nodata."""
-
-    folder: Path
+class RefineResult(Result):
     dsm: Raster
     sigma: Raster
     filled: Raster
     spread: Raster | None
     """Of the samples, if there were several."""
-    report: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -57,12 +51,12 @@ class _Options:
 @overload
 def refine(dsm: RasterLike, out: str | os.PathLike[str], **options: Any) -> RefineResult: ...
 @overload
-def refine(dsm: list[Any] | tuple[Any, ...], out: str | os.PathLike[str], **options: Any) -> list[RefineResult]: ...
+def refine(dsm: Several, out: str | os.PathLike[str], **options: Any) -> list[RefineResult]: ...
 def refine(  # type: ignore[misc]
-    dsm: RasterLike | list[Any] | tuple[Any, ...],
+    dsm: RasterLike | Several,
     out: str | os.PathLike[str],
     *,
-    image: RasterLike | list[Any] | tuple[Any, ...] | None = None,
+    image: RasterLike | Several | None = None,
     steps: int | None = None,
     samples: int = 1,
     model: str | os.PathLike[str] = "default",
@@ -87,18 +81,18 @@ def refine(  # type: ignore[misc]
     check_options(workers, resolution)
     options = _Options(_steps(steps, samples), samples, pixel_size, z_unit, resolution, bands, device)
     loaded = RefineModel.load(find_model("refine", model), device)
-    companions = Companions(image, bands)
+    companions = Companions.images(image, bands)
 
     def run(source: RasterLike, folder: Path) -> RefineResult:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE), Raster.open(source) as raster:
-            files = [*(layer.file for layer in products.LAYERS), PREVIEW, REPORT]
-            with staged(folder, files, overwrite=overwrite, inputs=[*raster.files, *companions.files]) as scratch:
-                report = _make(raster, companions, scratch, loaded, options, workers or usable_cores(), progress)
+        with Raster.open(source) as raster:
+            files = [layer.file for layer in products.LAYERS]
+            with result_folder(folder, files, [*raster.files, *companions.files], overwrite, workers, progress) as job:
+                report = _make(raster, companions, loaded, options, job)
         refined, sigma, filled, spread = (folder / layer.file for layer in products.LAYERS)
         layers = Raster.open(refined), Raster.open(sigma), Raster.open(filled)
-        return RefineResult(folder, *layers, Raster.open(spread) if samples > 1 else None, report)
+        return RefineResult(folder, report, *layers, Raster.open(spread) if samples > 1 else None)
 
-    return for_each(dsm, Path(out), run) if isinstance(dsm, list | tuple) else run(dsm, Path(out))
+    return for_each(dsm, out, run)
 
 
 def _steps(steps: int | None, samples: int) -> int:
@@ -114,35 +108,26 @@ def _steps(steps: int | None, samples: int) -> int:
 
 
 def _make(
-    raster: Raster,
-    companions: Companions,
-    scratch: Path,
-    model: RefineModel,
-    options: _Options,
-    workers: int,
-    progress: Progress | None,
+    raster: Raster, companions: Companions[Imagery], model: RefineModel, options: _Options, job: Run
 ) -> dict[str, Any]:
     surface = survey_surface(raster, pixel_size=options.pixel_size, z_unit=options.z_unit)
     surface.location.check_shows_buildings(raster.name)
     step = surface.location.output_step(raster.name, options.resolution)
 
     with companions.covering(raster.name, surface.location) as images:
-        prediction = Prediction(products.view_of(surface, images), model.recipe, scratch)
-        windows = prediction.run(model.network, Mode(options.steps, options.samples), workers=workers)
-        for _ in counted(windows, f"{raster.name}: refining", len(prediction.lattice), progress):
-            pass
+        prediction = Prediction(products.view_of(surface, images), model.recipe, job.folder)
+        windows = prediction.run(model.network, Mode(options.steps, options.samples), workers=job.workers)
+        job.wait_for(windows, f"{raster.name}: refining", len(prediction.lattice))
 
     outputs = products.Products(surface, prediction, model.calibration, step, options.samples)
-    blocks = counted(outputs.blocks(workers), f"{raster.name}: writing", len(outputs), progress)
-    write_layers(scratch, outputs.grid, outputs.layers, blocks, workers)
-    outputs.draw(scratch, PREVIEW)
+    figures = outputs.write(job.writer(raster.name))
     coarse = max(surface.location.pixel_size) > SLACK
-    return write_report(
-        scratch,
+    return job.report(
         "refine",
+        outputs.preview(job.folder),
         inputs={"dsm": asdict(SurfaceInfo.of(surface)), "images": [asdict(ImageInfo.of(image)) for image in images]},
-        model={"name": model.source.name, "sha256": model.source.manifest.sha256},
+        model=model.source.stamp(),
         options=asdict(options),
-        figures=outputs.figures(),
+        figures=figures,
         warnings=["Pixels over 1 m are coarser than any that the model was trained on."] if coarse else [],
     )

@@ -1,23 +1,35 @@
-"""Result folders: what they are called, and how they appear whole or not at all."""
+"""Result folders: what they are called, and what every job does to fill one."""
 
 from __future__ import annotations
 
 import json
-import tempfile
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from reliefkit.errors import BatchError, InputError, OutputError, ReliefkitError
+import rasterio
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from reliefkit.api.options import GDAL_CACHE, Several
+from reliefkit.api.staging import staged
+from reliefkit.errors import BatchError, InputError, ReliefkitError, first_problem
+from reliefkit.raster.blocks import usable_cores
+from reliefkit.raster.reading import RasterLike
+from reliefkit.raster.writing import Writer
 from reliefkit.version import __version__
+from reliefkit.viewer.preview import PREVIEW, Sheet
 
 if TYPE_CHECKING:
-    from reliefkit.raster.reading import RasterLike
+    from reliefkit.api.view import Page, Viewer
 
 FORMAT = 1
-REPORT, PREVIEW = "report.json", "preview.png"
+REPORT = "report.json"
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how many of its steps are finished, and how many there are."""
@@ -25,58 +37,98 @@ Progress = Callable[[str, int, int], None]
 Item = TypeVar("Item")
 
 
-def counted(items: Iterable[Item], label: str, total: int, progress: Progress | None) -> Iterator[Item]:
-    for done, item in enumerate(items, 1):
-        if progress:
-            progress(label, done, total)
-        yield item
+@dataclass(frozen=True)
+class Result:
+    """A result folder. `numpy.asarray` loads any of its rasters, with NaN for nodata."""
+
+    folder: Path
+    report: dict[str, Any]
+
+    def view(self, out: str | os.PathLike[str] | None = None, **options: Any) -> Page | Viewer:
+        """As `reliefkit.view`."""
+        from reliefkit.api.view import view
+
+        return view(self.folder, out, **options)
+
+    def _repr_png_(self) -> bytes:
+        return (self.folder / PREVIEW).read_bytes()
+
+
+class _Report(BaseModel):
+    format: int
+    job: str
+    inputs: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
+    options: dict[str, Any] = {}
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    """What a result folder says of its job, inputs and options."""
+    if not (folder / REPORT).is_file():
+        raise InputError(f"{folder} holds no {REPORT}. Pass a folder that a job wrote, or a raster.")
+    try:
+        report = _Report.model_validate_json((folder / REPORT).read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        raise InputError(f"{folder / REPORT} is damaged ({first_problem(error)}). Run its job again.") from error
+    if report.format > FORMAT:
+        raise InputError(f"{folder} has format {report.format}, and this release reads up to {FORMAT}. Upgrade.")
+    return report.model_dump()
+
+
+@dataclass(frozen=True)
+class Run:
+    """One job under way, in its scratch folder."""
+
+    folder: Path
+    workers: int
+    progress: Progress
+
+    def subfolder(self, name: str) -> Path:
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def wait_for(self, steps: Iterable[object], label: str, total: int) -> None:
+        for done, _ in enumerate(steps, 1):
+            self.progress(label, done, total)
+
+    def writer(self, name: str) -> Writer:
+        return Writer(self.folder, self.workers, partial(self.progress, f"{name}: writing"))
+
+    def report(self, job: str, preview: Sheet, **sections: Any) -> dict[str, Any]:
+        (self.folder / PREVIEW).write_bytes(preview.png())
+        report = {"format": FORMAT, "job": job, "version": __version__, **sections}
+        # What could not be measured is null: JSON has no NaN.
+        text = to_json(report, indent=1, inf_nan_mode="null", fallback=lambda number: number.item())
+        (self.folder / REPORT).write_bytes(text + b"\n")
+        return dict(json.loads(text))
 
 
 @contextmanager
-def staged(folder: Path, files: Sequence[str], *, overwrite: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """A scratch folder. Those of `files` written there move into `folder`, in order, if all goes well.
-
-    The last of them marks the result as complete: an old one is the first thing removed.
-    """
-    try:
-        for path in (folder / name for name in files if (folder / name).exists()):
-            if any(source.exists() and path.samefile(source) for source in inputs):
-                raise OutputError(f"{path} is an input, and the result would replace it. Choose another folder.")
-            if not overwrite:
-                raise OutputError(f"{path} already exists. Pass --overwrite to replace it, or choose another folder.")
-        created = [path for path in (folder, *folder.parents) if not path.exists()]
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-                yield Path(scratch)
-                for name in reversed(files):
-                    # QGIS keeps statistics and overviews in these, and would show the old ones.
-                    for stale in (name, f"{name}.aux.xml", f"{name}.ovr"):
-                        (folder / stale).unlink(missing_ok=True)
-                for path in filter(Path.exists, (Path(scratch, name) for name in files)):
-                    path.replace(folder / path.name)
-        finally:
-            for path in created:
-                with suppress(OSError):
-                    path.rmdir()  # only if nothing was put there
-    except OSError as error:
-        raise OutputError(
-            f"Cannot write to {folder} ({error.strerror or error}). Choose a folder that is writable and has room."
-        ) from error
+def result_folder(
+    folder: Path,
+    files: Sequence[str],
+    inputs: Sequence[Path],
+    overwrite: bool,
+    workers: int | None,
+    progress: Progress | None,
+) -> Iterator[Run]:
+    """A run that may write `files`, and ends by writing its preview and report."""
+    with (
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE),
+        staged(folder, [*files, PREVIEW, REPORT], overwrite=overwrite, inputs=inputs) as scratch,
+    ):
+        yield Run(scratch, workers or usable_cores(), progress or (lambda label, done, total: None))
 
 
-def write_report(folder: Path, job: str, **sections: Any) -> dict[str, Any]:
-    text = json.dumps({"format": FORMAT, "job": job, "version": __version__, **sections}, indent=1, allow_nan=False)
-    (folder / REPORT).write_text(text + "\n", encoding="utf-8")
-    return dict(json.loads(text))
-
-
-def for_each(sources: Sequence[RasterLike], out: Path, job: Callable[[RasterLike, Path], Item]) -> list[Item]:
-    """Run `job` on each source, into a folder of its own. One that fails does not stop the rest."""
+def for_each(
+    sources: RasterLike | Several, out: str | os.PathLike[str], job: Callable[[RasterLike, Path], Item]
+) -> Item | list[Item]:
+    """Run `job` on one source, or on each of several into a folder of its own. One failure does not stop the rest."""
+    if not isinstance(sources, list | tuple):
+        return job(sources, Path(out))
     results, errors = [], []
     for source, name in zip(sources, folder_names(sources), strict=True):
         try:
-            results.append(job(source, out / name))
+            results.append(job(source, Path(out, name)))
         except ReliefkitError as error:
             errors.append(error)
     if errors:

@@ -12,15 +12,15 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from reliefkit.api.results import staged
+from reliefkit.api.staging import staged
 from reliefkit.errors import InputError, first_problem, require
 from reliefkit.runtime.folder import GRAPH, MANIFEST, WEIGHTS, Model, read_model
 
-JOBS = ("height", "refine")
+JOBS = ("height", "refine", "landslides")
 
 
 def train(
-    job: Literal["height", "refine"],
+    job: Literal["height", "refine", "landslides"],
     data: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
@@ -33,7 +33,7 @@ def train(
     Progress goes to the `reliefkit` logger.
     """
     if job not in JOBS:
-        raise InputError(f"There is no job {job} to train. Choose {' or '.join(JOBS)}.")
+        raise InputError(f"There is no job {job} to train. Choose from {', '.join(JOBS)}.")
     plan, folder = read_recipe(job, Path(recipe)), Path(out)
     require("torch", extra="train", purpose="Training")
     run = f"{plan.model_dump_json()} {Path(data).resolve()}"

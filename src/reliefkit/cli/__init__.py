@@ -6,13 +6,45 @@ from typing import Annotated
 
 import typer
 
-from reliefkit.cli import demo, height, info, models, refine, train
+from reliefkit.cli import (
+    align,
+    change,
+    demo,
+    evaluate,
+    export,
+    grid,
+    height,
+    info,
+    landslides,
+    models,
+    objects,
+    refine,
+    terrain,
+    train,
+    view,
+)
 from reliefkit.errors import ReliefkitError
 from reliefkit.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (height.height, refine.refine, info.info, demo.demo, models.models, train.train):
-    app.command()(command)
+for module in (
+    height,
+    refine,
+    landslides,
+    terrain,
+    objects,
+    align,
+    change,
+    evaluate,
+    grid,
+    view,
+    export,
+    info,
+    demo,
+    models,
+    train,
+):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def _show_version(wanted: bool) -> None:

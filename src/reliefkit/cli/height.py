@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -8,8 +8,14 @@ from reliefkit.cli import shared
 
 
 def height(
-    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="With pixels of 2 cm to 2 m.", readable=False)],
+    image: Annotated[list[Path], Argument(metavar="IMAGE...", help="With pixels of 2 cm to 2 m.", readable=False)],
     out: shared.Out,
+    dem: shared.Dems = None,
+    dem_kind: Annotated[Literal["terrain", "surface"] | None, Option(help="Of the DEM, if it cannot be told.")] = None,
+    gcps: Annotated[Path | None, Option(metavar="CSV", help="Control points: x, y and z, or lon, lat and z.")] = None,
+    points_crs: shared.PointsCrs = None,
+    datum: Annotated[str | None, Option(metavar="CRS", help="Convert to this vertical datum, e.g. EPSG:3855.")] = None,
+    z_unit: shared.ZUnit = None,
     model: shared.ModelName = "default",
     pixel_size: shared.PixelSize = None,
     resolution: shared.Resolution = None,
@@ -23,24 +29,10 @@ def height(
 ) -> None:
     """Height above ground, its uncertainty and land cover, from one image.
 
-    Writes ndsm.tif, sigma.tif, classes.tif, preview.png and report.json. Several images go to DIR/<stem>/.
+    Writes ndsm.tif, sigma.tif, classes.tif, preview.png and report.json; with a DEM or control points, also dtm.tif
+    and dsm.tif. Several images go to DIR/<stem>/.
     """
-    shared.run_job(
-        reliefkit.height,
-        images,
-        out,
-        _summary,
-        json=json,
-        quiet=quiet,
-        model=model,
-        pixel_size=pixel_size,
-        resolution=resolution,
-        bands=bands,
-        average_flips=average_flips,
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-    )
+    shared.run_job(reliefkit.height, _summary, **locals())
 
 
 def _summary(figures: dict[str, Any]) -> str:

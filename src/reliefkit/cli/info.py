@@ -10,10 +10,11 @@ def info(
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
     bands: shared.Bands = None,
+    offset: shared.Offset = None,
     json: shared.Json = False,
 ) -> None:
-    """Show how an image or an elevation model will be read."""
-    found = asdict(reliefkit.info(path, pixel_size=pixel_size, z_unit=z_unit, bands=bands))
+    """Show how an image, an elevation model or a Sentinel-2 scene will be read."""
+    found = asdict(reliefkit.info(path, pixel_size=pixel_size, z_unit=z_unit, bands=bands, offset=offset))
     if json:
         shared.print_json(found)
         return

@@ -8,7 +8,7 @@ from reliefkit.cli import shared
 
 
 def refine(
-    dsms: Annotated[list[Path], Argument(metavar="DSM...", help="Best with pixels of 0.3 to 1 m.", readable=False)],
+    dsm: Annotated[list[Path], Argument(metavar="DSM...", help="Best with pixels of 0.3 to 1 m.", readable=False)],
     out: shared.Out,
     image: Annotated[
         list[Path] | None, Option(metavar="ORTHO", help="An orthophoto or a folder of them. May be repeated.")
@@ -30,25 +30,7 @@ def refine(
 
     Writes dsm.tif, sigma.tif, filled.tif, preview.png and report.json. Several DSMs go to DIR/<stem>/.
     """
-    shared.run_job(
-        reliefkit.refine,
-        dsms,
-        out,
-        _summary,
-        json=json,
-        quiet=quiet,
-        image=image,
-        steps=steps,
-        samples=samples,
-        model=model,
-        pixel_size=pixel_size,
-        z_unit=z_unit,
-        resolution=resolution,
-        bands=bands,
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-    )
+    shared.run_job(reliefkit.refine, _summary, **locals())
 
 
 def _summary(figures: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +17,15 @@ PixelSize = Annotated[float | None, Option(metavar="METRES", help="Of the input,
 ZUnit = Annotated[Literal["m", "ft", "us-ft"] | None, Option(help="Of the input's heights, if it does not say.")]
 Resolution = Annotated[float | None, Option(metavar="METRES", help="Of the output. By default, the input's grid.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="By number or name, e.g. 3,2,1; or one grey band.")]
+Dems = Annotated[list[Path] | None, Option(metavar="DEM", help="On any grid, or a folder of tiles. May be repeated.")]
+Offset = Annotated[
+    float | None, Option(metavar="N", help="Added to a scene's values, 0 or 1000, if it cannot be told.")
+]
+Classes = Annotated[Path | None, Option(metavar="RASTER", help="Land cover on any grid, or a result folder with it.")]
+Exclude = Annotated[Path | None, Option(metavar="MASK", help="Ground that is not stable: polygons or a raster.")]
+Photo = Annotated[Path | None, Option(metavar="ORTHO", help="A photo to drape, on any grid.")]
+Tilt = Annotated[bool, Option("--tilt", help="Also fit a tilt.")]
+PointsCrs = Annotated[str | None, Option(metavar="CRS", help="Of a table of points, if not the raster's or WGS 84.")]
 Device = Annotated[Literal["cpu", "cuda", "mps"], Option(help="A GPU needs the train extra.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. By default, one for each core.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
@@ -47,30 +56,26 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[str, int, int], None] | None
 
 
 def run_job(
-    job: Callable[..., Any],
-    inputs: list[Path],
-    out: Path,
-    summary: Callable[[dict[str, Any]], str],
-    *,
-    json: bool,
-    quiet: bool,
-    **options: object,
+    job: Callable[..., Any], summary: Callable[[dict[str, Any]], str], *, json: bool, quiet: bool, **arguments: object
 ) -> None:
-    """Run a job on one input or several, and print each result: as JSON, or as a `summary` of its figures."""
+    """Call a job with a command's arguments, and print each result: as JSON, or as a `summary` of its figures."""
 
-    def show(results: Sequence[Any]) -> None:
+    def show(done: Any) -> None:
+        results = done if isinstance(done, list) else [done]
         if json:
             reports = [{"folder": result.folder, **result.report} for result in results]
-            print_json(reports if len(inputs) > 1 else reports[0])
+            print_json(reports if isinstance(done, list) else reports[0])
         for result in () if quiet or json else results:
             for warning in result.report["warnings"]:
                 print(f"warning: {result.folder}: {warning}", file=sys.stderr)
             print(f"{result.folder}: {summary(result.report['figures'])}")
 
+    # One input goes into the folder itself, and several into a folder each.
+    arguments = {name: v[0] if isinstance(v, list) and len(v) == 1 else v for name, v in arguments.items()}
     try:
         with progress_bar(quiet) as progress:
-            done = job(inputs if len(inputs) > 1 else inputs[0], out, progress=progress, **options)
+            done = job(**arguments, progress=progress)
     except BatchError as error:
         show(error.results)
         raise
-    show(done if isinstance(done, list) else [done])
+    show(done)

@@ -9,7 +9,9 @@ from reliefkit.cli import shared
 
 
 def train(
-    job: Annotated[Literal["height", "refine"], Argument(metavar="JOB", help="height or refine")],
+    job: Annotated[
+        Literal["height", "refine", "landslides"], Argument(metavar="JOB", help="height, refine or landslides")
+    ],
     data: Annotated[Path, Argument(metavar="DATA_DIR", help="The folder that the recipe's patterns start from.")],
     out: shared.Out,
     recipe: Annotated[Path, Option(metavar="TOML", help="What to train, on which tiles, and for how long.")],

@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.measure.robust import nmad
 
 Z90 = 1.645  # sigmas that hold 90% of a normal distribution
 
 
 def height_errors(result: FloatArray, reference: FloatArray) -> dict[str, float]:
-    """Bias, MAE and RMSE in metres, and correlation, over the pixels that both have."""
+    """Over the pixels that both have. All but the correlation are in metres, and `p95` is of the error's size."""
     both = np.isfinite(result) & np.isfinite(reference)
     result, reference = result[both].astype(float), reference[both].astype(float)
     error, spreads = result - reference, result.std() * reference.std()
@@ -21,6 +22,8 @@ def height_errors(result: FloatArray, reference: FloatArray) -> dict[str, float]
         "bias": float(error.mean()),
         "mae": float(abs(error).mean()),
         "rmse": float(np.sqrt(np.mean(error**2))),
+        "nmad": nmad(error),
+        "p95": float(np.percentile(abs(error), 95)),
         "correlation": float(covariance / spreads) if spreads else 0.0,
     }
 
@@ -30,8 +33,18 @@ def coverage(error: FloatArray, sigma: FloatArray) -> float:
     return float(np.mean(abs(error) <= Z90 * sigma))
 
 
-def iou(found: BoolArray, true: BoolArray) -> float:
-    return float((found & true).sum() / (found | true).sum())
+def mask_scores(found: BoolArray, true: BoolArray) -> dict[str, float]:
+    return scores_of_counts(int((found & true).sum()), int(found.sum()), int(true.sum()))
+
+
+def scores_of_counts(hits: int, found: int, true: int) -> dict[str, float]:
+    """Precision, recall, F1 and IoU. Each is zero where it would divide by zero."""
+    return {
+        "precision": hits / max(found, 1),
+        "recall": hits / max(true, 1),
+        "f1": 2 * hits / max(found + true, 1),
+        "iou": hits / max(found + true - hits, 1),
+    }
 
 
 def modal_offset(difference: FloatArray, *, limit: float = 100.0, bins: int = 4096) -> float:

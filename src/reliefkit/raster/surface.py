@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
-import pyproj
-from rasterio.crs import CRS
 
 from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
 from reliefkit.raster.bands import alpha_band
+from reliefkit.raster.datums import with_datum
 from reliefkit.raster.imagery import SURVEY_SIDE, amid_data
 from reliefkit.raster.location import Location, locate
 from reliefkit.raster.reading import Raster
 from reliefkit.raster.tiling import Shape, Window
+from reliefkit.raster.units import ZUnit, height_unit
 
-ZUnit = Literal["m", "ft", "us-ft"]
-
-_UNITS = {
-    r"m|met(er|re)s?": 1.0,
-    r"cm|centimet(er|re)s?": 0.01,
-    r"mm|millimet(er|re)s?": 0.001,
-    r"(international )?(ft|f(oo|ee)t)": 0.3048,
-    r"us ?(survey )?(ft|f(oo|ee)t)|(ft|f(oo|ee)t) ?us": 1200 / 3937,
-}
 _FILLS = (0, -999, -9999, -32767, -32768, -99999, 32767, 65535)
 
 
@@ -37,22 +26,24 @@ class Surface:
     unit: float
     """Metres in one of the file's units of height."""
     alpha: int | None
-    fills: tuple[float, ...] = ()
+    fills: tuple[float, ...]
     """Stored values that the file does not declare as nodata, but are."""
+    sample: FloatArray
+    """The scene in metres, at most `SURVEY_SIDE` pixels a side."""
 
     def read(self, window: Window | None = None, shape: Shape | None = None) -> FloatArray:
         """(1, rows, cols) in metres, with NaN for nodata."""
-        stored = self.raster.read_stored(window, [1], shape)
-        stored[np.isin(stored, self.fills)] = np.nan
+        return self._develop(self.raster.read_stored(window, [1], shape), window, shape)
+
+    def _develop(self, stored: FloatArray, window: Window | None, shape: Shape | None) -> FloatArray:
+        for fill in self.fills:
+            stored[stored == fill] = np.nan
         if self.alpha:
             stored[self.raster.read(window, [self.alpha], shape) == 0] = np.nan
         return self.in_metres(stored)
 
     def in_metres(self, stored: FloatArray) -> FloatArray:
         return self.raster.scaled(stored, [1]) * np.float32(self.unit)
-
-    def sample(self) -> FloatArray:
-        return np.asarray(self.read(shape=self.raster.shape_within(SURVEY_SIDE))[0])
 
 
 def survey_surface(raster: Raster, *, pixel_size: float | None = None, z_unit: ZUnit | None = None) -> Surface:
@@ -61,18 +52,18 @@ def survey_surface(raster: Raster, *, pixel_size: float | None = None, z_unit: Z
         raise _not_a_surface(raster)
     if len(raster.names) - bool(alpha) == 2:
         raise InputError(f"{raster.name} has two bands. Save the one with the heights, with gdal_translate -b.")
-    location, unit = locate(raster, pixel_size), _unit(raster, z_unit)
-    if (crs := _crs(raster)) and _vertical_unit(crs) not in (None, 1.0):
-        # Results are in metres, which this CRS would deny.
-        location = replace(location, grid=replace(location.grid, crs=CRS.from_wkt(crs.to_2d().to_wkt())))
-    surface = Surface(raster, location, unit, alpha)
-    surface = replace(surface, fills=_find_fills(surface))
-    sample = surface.sample()
+    crs = raster.grid.crs
+    unit = height_unit(raster.name, z_unit or raster.units[0].strip(), crs)
+    location = locate(raster, pixel_size).with_crs(with_datum(crs, crs))
+    stored = raster.read_stored(None, [1], shape := raster.shape_within(SURVEY_SIDE))
+    surface = Surface(raster, location, unit, alpha, (), stored)
+    surface = replace(surface, fills=_find_fills(surface, stored))
+    surface = replace(surface, sample=(sample := surface._develop(stored, None, shape)[0]))
     if np.isnan(sample).all():
         raise InputError(f"{raster.name} is all nodata. Check that it covers your area.")
     steps = abs(np.diff(surface.read(amid_data(sample, raster.grid.shape, 256))))
     steps = steps[~np.isnan(steps)]
-    if steps.size > 1000 and np.median(steps) > 5 * max(*location.pixel_size, 1):
+    if steps.size > 1000 and np.median(steps) > 10 * max(*location.pixel_size, 1):
         raise _not_a_surface(raster)
     return surface
 
@@ -81,33 +72,8 @@ def _not_a_surface(raster: Raster) -> InputError:
     return InputError(f"{raster.name} looks like a picture, not an elevation model. Pass one band of heights.")
 
 
-def _crs(raster: Raster) -> pyproj.CRS | None:
-    return pyproj.CRS.from_wkt(raster.grid.crs.to_wkt(version="WKT2_2019")) if raster.grid.crs else None
-
-
-def _vertical_unit(crs: pyproj.CRS) -> float | None:
-    return next((axis.unit_conversion_factor for axis in crs.axis_info if axis.direction == "up"), None)
-
-
-def _unit(raster: Raster, asked: str | None) -> float:
-    fix = "Pass --z-unit m, ft or us-ft."
-    if name := asked or raster.units[0].strip():
-        words = re.sub(r"[-_]", " ", name.lower())
-        for pattern, metres in _UNITS.items():
-            if re.fullmatch(pattern, words):
-                return metres
-        raise InputError(f"The heights of {raster.name} are said to be in {name!r}, which is no known length. {fix}")
-    crs = _crs(raster)
-    if crs and (vertical := _vertical_unit(crs)):
-        return vertical
-    if crs and not crs.is_geographic and crs.axis_info[0].unit_conversion_factor != 1:
-        raise InputError(f"{raster.name} is mapped in {crs.axis_info[0].unit_name}, and has no unit for heights. {fix}")
-    return 1.0
-
-
-def _find_fills(surface: Surface) -> tuple[float, ...]:
+def _find_fills(surface: Surface, stored: FloatArray) -> tuple[float, ...]:
     """The usual fill values that lie well clear of every other height."""
-    stored = surface.raster.read_stored(None, [1], surface.raster.shape_within(SURVEY_SIDE))
     ordinary = surface.in_metres(stored)[~np.isin(stored, _FILLS) & ~np.isnan(stored)]
     if not ordinary.size:
         return _FILLS[1:]

@@ -45,6 +45,9 @@ class Window(NamedTuple):
         top, left = (covering.top, covering.left) if covering else (0, 0)
         return values[..., self.top - top : self.bottom - top, self.left - left : self.right - left]
 
+    def block_count(self, size: int) -> int:
+        return math.prod(math.ceil(side / size) for side in self.shape)
+
     def blocks(self, size: int) -> Iterator[Window]:
         """Blocks that cover this window without overlap, row by row."""
         for top, left in product(range(self.top, self.bottom, size), range(self.left, self.right, size)):
@@ -62,6 +65,13 @@ class Lattice:
         self.shape = shape
         self.size = size
         self._rows, self._cols = (_axis_weights(length, size, overlap) for length in shape)
+
+    @classmethod
+    def fitted(cls, shape: Shape, largest: int, overlap: int, multiple: int) -> Lattice:
+        """With the smallest windows that cover the scene in no more of them than the `largest` would take."""
+        counts = [max(math.ceil((side - overlap) / (largest - overlap)), 1) for side in shape]
+        sizes = [(side + (count - 1) * overlap) / count for side, count in zip(shape, counts, strict=True)]
+        return cls(shape, multiple * math.ceil(max(*sizes, overlap) / multiple), overlap)
 
     def __len__(self) -> int:
         return len(self._rows) * len(self._cols)

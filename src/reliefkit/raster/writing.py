@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -16,8 +18,10 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from reliefkit.arrays import Array
+from reliefkit.arrays import Array, FloatArray
 from reliefkit.errors import OutputError
+from reliefkit.raster.blocks import map_windows
+from reliefkit.raster.classes import COLOURS, Cover
 from reliefkit.raster.grid import Grid
 from reliefkit.raster.reading import ungeoreferenced_allowed
 from reliefkit.raster.tiling import Window
@@ -41,10 +45,81 @@ class Layer:
     def storage(self) -> dict[str, Any]:
         if self.colours:
             return {"dtype": "uint8", "nodata": NO_CLASS}
-        return {"dtype": "uint8"} if len(self.bands) == 3 else {"dtype": "float32", "nodata": np.nan}
+        return {"dtype": "uint8", "nodata": 0} if len(self.bands) == 3 else {"dtype": "float32", "nodata": np.nan}
 
 
 SIGMA = Layer("sigma.tif", ("uncertainty of height (1.645 sigma covers 90%)",), "m")
+DSM = Layer("dsm.tif", ("surface height",), "m")
+DTM = Layer("dtm.tif", ("ground height",), "m")
+NDSM = Layer("ndsm.tif", ("height above ground",), "m")
+RGB = Layer("rgb.tif", ("red", "green", "blue"))
+CLASSES = Layer(
+    "classes.tif", ("land cover",), colours=COLOURS, tags={f"class_{c.value}": c.name.lower() for c in Cover}
+)
+
+
+def rounded(values: FloatArray, step: float = PRECISION) -> FloatArray:
+    return np.asarray(np.round(values / step) * step)
+
+
+def rounded_up(sigma: FloatArray) -> FloatArray:
+    """So that no uncertainty becomes zero."""
+    return np.asarray(np.ceil(sigma / PRECISION) * PRECISION)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Over a layer's pixels. They add up, block by block."""
+
+    pixels: int = 0
+    valid: int = 0
+    sum: float = 0.0
+    highest: float = -math.inf
+
+    @classmethod
+    def of(cls, values: Array) -> Totals:
+        known = values[~missing] if (missing := np.isnan(values)).any() else values
+        return cls(
+            values.size, known.size, float(known.sum(dtype=float)), float(known.max()) if known.size else -math.inf
+        )
+
+    def __add__(self, other: Totals) -> Totals:
+        sums = self.pixels + other.pixels, self.valid + other.valid, self.sum + other.sum
+        return Totals(*sums, max(self.highest, other.highest))
+
+    @property
+    def share(self) -> float:
+        return self.valid / self.pixels
+
+    @property
+    def mean(self) -> float:
+        return self.sum / max(self.valid, 1)
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Computes layers a block at a time, on threads, and writes them."""
+
+    folder: Path
+    workers: int = 1
+    progress: Callable[[int, int], None] = lambda done, total: None
+
+    def write(self, grid: Grid, layers: Sequence[Layer], block: Callable[[Window], Sequence[Array]]) -> list[Totals]:
+        """`block` gives an array for every layer, and may add more that are only to be totalled."""
+        whole, totals = Window.whole(grid.shape), list[Totals]()
+
+        def compute(window: Window) -> tuple[Sequence[Array], list[Totals]]:
+            arrays = block(window)
+            return arrays[: len(layers)], list(map(Totals.of, arrays))
+
+        def blocks() -> Iterator[tuple[Window, Sequence[Array]]]:
+            for done, (window, (arrays, more)) in enumerate(map_windows(compute, whole.blocks(BLOCK), self.workers), 1):
+                totals[:] = map(operator.add, totals, more) if totals else more
+                self.progress(done, whole.block_count(BLOCK))
+                yield window, arrays
+
+        write_layers(self.folder, grid, layers, blocks(), self.workers)
+        return totals
 
 
 def write_layers(
@@ -64,8 +139,8 @@ def write_layers(
                     stack.enter_context(_create(path, grid, layer)) for path, layer in zip(drafts, layers, strict=True)
                 ]
                 for window, arrays in blocks:
-                    for file, layer, values in zip(files, layers, arrays, strict=True):
-                        stored = np.where(np.isnan(values), NO_CLASS, values) if layer.colours else values
+                    for file, _layer, values in zip(files, layers, arrays, strict=True):
+                        stored = values if file.dtypes[0] == "float32" else np.nan_to_num(values, nan=file.nodata)
                         file.write(
                             stored.reshape(-1, *window.shape).astype(file.dtypes[0], copy=False),
                             window=window.ranges,

@@ -49,6 +49,17 @@ class Model:
             raise ModelError(f"{path} is missing or does not match its hash in {MANIFEST}. Copy the model again.")
         return path
 
+    def graph_for(self, device: str) -> Path | None:
+        """The file for ONNX Runtime, or None where PyTorch must run the model: on a GPU, or if it has no graph."""
+        if device == "cpu" and GRAPH in self.manifest.sha256:
+            return self.file(GRAPH)
+        require("torch", extra="train", purpose=f"Running {self.name} on {device}")
+        return None
+
+    def stamp(self) -> dict[str, Any]:
+        """What a report says of the model that made it."""
+        return {"name": self.name, "sha256": self.manifest.sha256}
+
     def section(self, kind: type[Section], values: object) -> Section:
         """A part of the manifest, checked against what the job expects there."""
         try:

@@ -51,16 +51,22 @@ def trained_parameters(network: nn.Module) -> dict[str, nn.Parameter]:
     return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
 
 
+def learned_state(network: nn.Module) -> dict[str, torch.Tensor]:
+    """The trained parameters, and the statistics that batch normalisation has gathered."""
+    statistics = {name: values for name, values in network.named_buffers() if ".running_" in name}
+    return {**trained_parameters(network), **statistics}
+
+
 def save_weights(network: nn.Module, path: Path) -> None:
     """Only what was trained, at half precision. A pretrained encoder is named, not stored."""
-    weights = {name: p.detach().cpu().half().contiguous() for name, p in trained_parameters(network).items()}
+    weights = {name: p.detach().cpu().half().contiguous() for name, p in learned_state(network).items()}
     path.write_bytes(save(weights))  # save_file would make it readable by its owner only
 
 
 def load_weights(network: nn.Module, path: Path, *, new_parts: tuple[str, ...] = ()) -> None:
     """The file must hold every trained parameter, apart from those of the modules named in `new_parts`."""
     weights = load_file(path)
-    shapes = {name: parameter.shape for name, parameter in trained_parameters(network).items()}
+    shapes = {name: parameter.shape for name, parameter in learned_state(network).items()}
     missing = [name for name in shapes if name not in weights and name.partition(".")[0] not in new_parts]
     if misfits := missing + [name for name, values in weights.items() if shapes.get(name) != values.shape]:
         raise ModelError(f"{path} does not fit the architecture, at {misfits[0]}. Use the model's own model.json.")

@@ -74,7 +74,7 @@ def products(site: Site, random: np.random.Generator, pairs: int = 4) -> list[Fl
     """The DSM of each of several pairs, and last their fusion."""
     pipeline = Pipeline.random(random)
     # In winter, a matcher looks through the crowns of whole stands.
-    in_leaf = np.clip(0.5 + 2 * _noise(site.height, 25 / site.pixel_size, random), 0.05, 1)
+    in_leaf = np.clip(0.5 + 2 * noise(site.height, 25 / site.pixel_size, random), 0.05, 1)
     winter = replace(site, height=np.where(site.trees, in_leaf * site.height, site.height))
     wintry = random.choice([0, 0, 0.2, 0.6])
     dsms = [stereo_dsm(winter if random.random() < wintry else site, pipeline, random) for _ in range(pairs)]
@@ -109,11 +109,11 @@ def _pair_along_rows(site: Site, pipeline: Pipeline, random: np.random.Generator
     suns = sun, sun if same_day else Sun(sun.azimuth + random.normal(0, 25), random.uniform(30, 72), sun.sky)
     # Leaves move and water glints, so neither looks the same twice.
     unstable = site.trees * random.uniform(0.02, 0.1 if same_day else 0.25) + site.water * 0.1 + 0.035 * (not same_day)
-    grey = site.grey * (1 + 0.03 * _noise(surface, 1.5, random))
-    facade = random.uniform(0.15, 0.6) * (1 + 0.2 * _noise(surface, 3, random))
+    grey = site.grey * (1 + 0.03 * noise(surface, 1.5, random))
+    facade = random.uniform(0.15, 0.6) * (1 + 0.2 * noise(surface, 3, random))
     views = []
     for lean, its_sun in zip(leans, suns, strict=True):
-        albedo = grey * (1 + unstable * _noise(surface, 2, random))
+        albedo = grey * (1 + unstable * noise(surface, 2, random))
         lit = shade(albedo[..., None], surface, site.pixel_size, its_sun)[..., 1].astype(np.float32)
         view = cv2.GaussianBlur(_view(surface, lit, facade, lean), (0, 0), pipeline.blur)
         views.append(view + pipeline.noise * random.standard_normal(view.shape, np.float32))
@@ -124,7 +124,7 @@ def _pair_along_rows(site: Site, pipeline: Pipeline, random: np.random.Generator
     return _grid(heights, leans[0], pipeline.gridding) + level
 
 
-def _noise(like: FloatArray, wavelength: float, random: np.random.Generator) -> FloatArray:
+def noise(like: FloatArray, wavelength: float, random: np.random.Generator) -> FloatArray:
     coarse = random.standard_normal([math.ceil(side / wavelength) + 1 for side in like.shape], np.float32)
     return cv2.resize(coarse, like.shape[::-1], interpolation=cv2.INTER_CUBIC)
 

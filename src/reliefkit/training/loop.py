@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, IterableDataset
 
+from reliefkit.arrays import FloatArray
 from reliefkit.errors import ModelError
 from reliefkit.raster.blocks import usable_cores
-from reliefkit.runtime.pytorch import trained_parameters
+from reliefkit.runtime.pytorch import learned_state, trained_parameters
 from reliefkit.training.muon import Muon
 from reliefkit.training.schedule import Schedule
 
 Batch = dict[str, Tensor]
-Parameters = dict[str, nn.Parameter]
+Parameters = dict[str, Tensor]
 log = logging.getLogger(__name__)
 
 
@@ -37,13 +39,13 @@ def fit(
 
     `batches` is given the first step's number, so that a resumed run does not see the same samples again.
     """
-    parameters = trained_parameters(network)
+    parameters, state = trained_parameters(network), learned_state(network)
     device = next(network.parameters()).device
     matrices = [p for p in parameters.values() if p.ndim > 1 and min(p.flatten(1).shape) >= 16]
     others = [p for p in parameters.values() if not any(p is matrix for matrix in matrices)]
     optimizers: list[Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)]
     optimizers += [Muon(matrices, schedule.weight_decay)] if matrices else []
-    step, seconds = _restore(checkpoint, parameters, optimizers) if checkpoint.exists() else (0, 0.0)
+    step, seconds = _restore(checkpoint, state, optimizers) if checkpoint.exists() else (0, 0.0)
     torch.compiler.reset()  # a graph compiled for an earlier stage is of no more use
     compute_loss = torch.compile(loss, dynamic=False) if schedule.compile else loss
     stream, saved_at = batches(step), seconds
@@ -51,6 +53,8 @@ def fit(
     while schedule.progress(step, seconds) < 1:
         started = time.monotonic()
         network.train()
+        for module in network.modules() if schedule.fixed_statistics else ():
+            module.training &= not isinstance(module, nn.BatchNorm2d)
         batch = {name: values.to(device, non_blocking=True) for name, values in next(stream).items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
             value = compute_loss(batch)
@@ -68,12 +72,19 @@ def fit(
         if step % 100 == 0:
             log.info("step %d, %.1f min: loss %.3f", step, seconds / 60, sum(losses[-100:]) / len(losses[-100:]))
         if seconds - saved_at > 60 * schedule.checkpoint_minutes or schedule.progress(step, seconds) >= 1:
-            _save(checkpoint, parameters, optimizers, step, seconds)
+            _save(checkpoint, state, optimizers, step, seconds)
             saved_at = seconds
             network.eval()
             log.info("step %d, held out: %s", step, validate())
     network.eval()
     return step
+
+
+def collated(samples: Sequence[Mapping[str, FloatArray]]) -> Batch:
+    """Each of the first sample's arrays, stacked over the samples that have it."""
+    stacks = {name: np.stack([one[name] for one in samples if name in one], dtype=np.float32) for name in samples[0]}
+    batch = {name: torch.from_numpy(values) for name, values in stacks.items()}
+    return {k: v.contiguous(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in batch.items()}
 
 
 def loaded(samples: IterableDataset[Batch], device: torch.device) -> Iterator[Batch]:

@@ -15,6 +15,8 @@ class Schedule(BaseModel, frozen=True, extra="forbid"):
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = 0.05
     checkpoint_minutes: PositiveFloat = 10.0
+    fixed_statistics: bool = False
+    """Batch normalisation keeps the statistics that it has, and so behaves as it will in use."""
     compile: bool = False
     """Use torch.compile, which needs a C++ compiler and a few minutes to start."""
 

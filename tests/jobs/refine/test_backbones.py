@@ -16,7 +16,7 @@ def billions(module):
 @pytest.fixture(params=["pixel", "sd3"])
 def network(request, tiny_sd3):
     torch.manual_seed(0)
-    return build(tiny_sd3 if request.param == "sd3" else PixelSizes(widths=(8, 8, 8, 8), blocks=(0, 1, 1, 1)))
+    return build(tiny_sd3 if request.param == "sd3" else PixelSizes(widths=(8, 8, 8, 8), blocks=(0, 1, 1, 1))).eval()
 
 
 def inputs(network, t=0.5):
@@ -79,7 +79,7 @@ def test_a_missing_image_is_the_same_as_none(network):
 
 def test_the_velocity_loss_weighs_patches_by_their_scale(network):
     batch = {"target": torch.rand(1, 1, 32, 32), "noise": torch.randn(1, 1, 32, 32), "t": torch.tensor([0.3])}
-    batch |= {"scored": torch.ones(1, 1, 32, 32), "frame": torch.tensor([[3.0, 0.0]])}
+    batch |= {"scored": torch.ones(1, 1, 32, 32), "frame": torch.tensor([[3.0, 0.0]]), "weight": torch.ones(1)}
     target, noise = network.encode(batch["target"]), network.encode_noise(batch["noise"])
     x = 0.7 * noise + 0.3 * target
     velocity = (network(x, batch["t"], batch["frame"], None, None)[:, :-1] - x) / 0.7

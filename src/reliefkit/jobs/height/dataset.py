@@ -18,6 +18,7 @@ from reliefkit.jobs.height.tiles import Tile
 from reliefkit.raster.classes import Cover
 
 IMAGE_ENDINGS = ("_rgb.tif", "_pan.tif")
+GRIDDED = "rgb.tif"  # in a folder that `grid` wrote
 PACKED_ENDING = "_tile.npz"
 WIDEST_ROOF = 70.0  # metres
 
@@ -49,7 +50,7 @@ def pack(recipe: Recipe, data: Path, out: Path) -> None:
     """Copy the recipe's tiles to `out` as arrays, to train from on a machine with no GDAL."""
     for path in sorted({path for source in recipe.sources for path in _paths(source, data)}):
         tile = read_tile(path)
-        folder = out / path.parent.relative_to(data)
+        folder = out / (path.parent.parent if path.name == GRIDDED else path.parent).relative_to(data)
         folder.mkdir(parents=True, exist_ok=True)
         tile.save(folder / f"{tile.name}{PACKED_ENDING}")
 
@@ -60,11 +61,14 @@ def read_tile(path: Path) -> Tile:
     from reliefkit.raster.imagery import survey
     from reliefkit.raster.reading import Raster
 
-    name = path.stem.rpartition("_")[0]
+    name = path.stem.rpartition("_")[0] or path.parent.name
     with Raster.open(path) as raster:
         imagery = survey(raster)
         image = imagery.photo.read()
     files = {layer: path.with_stem(f"{name}_{layer}") for layer in ("ndsm", "lidar", "classes")}
+    if path.name == GRIDDED:
+        # A cloud's ground class takes in roads and lawns, so its land cover is derived from the heights instead.
+        files = {"ndsm": path.with_name("ndsm.tif")}
     rasters = {layer: Raster.open(file) for layer, file in files.items() if file.exists()}
     if not rasters:
         raise InputError(f"{path.name} has no labels. Put {name}_ndsm.tif or {name}_classes.tif beside it.")
@@ -87,7 +91,9 @@ def read_tile(path: Path) -> Tile:
 def _paths(source: Source, data: Path) -> list[Path]:
     if source.tiles is None:
         return []
-    paths = sorted(path for ending in (*IMAGE_ENDINGS, PACKED_ENDING) for path in data.glob(source.tiles + ending))
+    paths = sorted(
+        path for ending in (*IMAGE_ENDINGS, f"/{GRIDDED}", PACKED_ENDING) for path in data.glob(source.tiles + ending)
+    )
     if not paths:
         raise InputError(f"{data} holds no {source.tiles}_rgb.tif. Check the folder, or the recipe's sources.")
     return paths

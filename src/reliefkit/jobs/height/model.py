@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from reliefkit.errors import require
 from reliefkit.jobs.height.architecture import Architecture
 from reliefkit.jobs.height.predict import InputRecipe, Network
 from reliefkit.measure.calibration import Calibration
 from reliefkit.runtime import onnx
-from reliefkit.runtime.folder import GRAPH, WEIGHTS, Model
+from reliefkit.runtime.folder import WEIGHTS, Model
 
 if TYPE_CHECKING:
     from reliefkit.jobs.height.network import HeightNetwork
@@ -25,12 +24,10 @@ class HeightModel:
 
     @classmethod
     def load(cls, model: Model, device: str = "cpu") -> HeightModel:
-        """On ONNX Runtime where it can, and on PyTorch for a GPU or a model with no graph."""
         recipe = model.section(InputRecipe, model.manifest.input)
         calibration = model.section(Calibration, model.manifest.calibration)
-        if device == "cpu" and GRAPH in model.manifest.sha256:
-            return cls(model, onnx.runner(model.file(GRAPH)), recipe, calibration)
-        require("torch", extra="train", purpose=f"Running {model.name} on {device}")
+        if graph := model.graph_for(device):
+            return cls(model, onnx.runner(graph), recipe, calibration)
         from reliefkit.runtime import pytorch
 
         target = pytorch.find_device(device)

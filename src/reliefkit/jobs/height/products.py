@@ -2,37 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.jobs.height.predict import Prediction
+from reliefkit.measure.anchor import Anchor
 from reliefkit.measure.calibration import Calibration
-from reliefkit.raster.blocks import map_windows
-from reliefkit.raster.classes import COLOURS, Cover
+from reliefkit.raster.classes import Cover
 from reliefkit.raster.imagery import Imagery
 from reliefkit.raster.resampling import Resampled
 from reliefkit.raster.tiling import Window
-from reliefkit.raster.writing import BLOCK, PRECISION, SIGMA, Layer
-from reliefkit.viewer import preview
+from reliefkit.raster.writing import CLASSES, DSM, DTM, NDSM, SIGMA, Writer, rounded, rounded_up
+from reliefkit.viewer.preview import Sheet, thumbnail
+from reliefkit.viewer.ramps import MAGMA
 
-LAYERS = (
-    Layer("ndsm.tif", ("height above ground",), "m"),
-    SIGMA,
-    Layer(
-        "classes.tif",
-        ("land cover",),
-        colours=COLOURS,
-        tags={f"class_{c.value}": c.name.lower() for c in Cover},
-    ),
-)
-
-Blocks = Iterator[tuple[Window, list[FloatArray]]]
+LAYERS = (NDSM, SIGMA, CLASSES)
+ABSOLUTE = (DTM, DSM)
+_COVERS = list(Cover)[:-1]
 
 
 class Products:
@@ -44,54 +33,52 @@ class Products:
         self.imagery = imagery
         self.calibration = calibration
         self.step = step
-        self.grid = imagery.location.grid.coarsened(step)
+        self.location = imagery.location.coarsened(step)
         self._channels = prediction.reader(step)
-        self._class_counts = np.zeros(len(Cover), np.int64)
-        self._height_sum = self._sigma_sum = self._tallest = 0.0
+        self.anchor: Anchor | None = None
 
-    def __len__(self) -> int:
-        return math.prod(math.ceil(side / BLOCK) for side in self.grid.shape)
+    def ndsm(self, window: Window) -> FloatArray:
+        return np.where(self._valid(window), self._channels(window)[:1], np.nan)
 
-    def blocks(self, workers: int) -> Blocks:
-        for window, layers in map_windows(self._block, Window.whole(self.grid.shape).blocks(BLOCK), workers):
-            valid = ~np.isnan(layers[0])
-            heights, sigmas, classes = (layer[valid] for layer in layers)
-            self._class_counts += np.bincount(classes.astype(np.uint8), minlength=len(Cover))
-            self._height_sum += float(heights.sum())
-            self._sigma_sum += float(sigmas.sum())
-            self._tallest = max(self._tallest, float(heights.max(initial=0)))
-            yield window, layers
+    def sigma(self, window: Window) -> FloatArray:
+        return self.calibration.sigma(self._channels(window)[1:2])
 
-    def figures(self) -> dict[str, Any]:
-        """Over the valid pixels of the blocks made so far."""
-        count = max(int(self._class_counts.sum()), 1)
+    def write(self, writer: Writer) -> dict[str, Any]:
+        """Returns the figures."""
+        layers = (*LAYERS, *ABSOLUTE) if self.anchor else LAYERS
+        totals = writer.write(self.location.grid, layers, self._block)
+        (height, sigma), covers = totals[:2], totals[len(layers) :]
+        shares = (round(cover.sum / max(height.valid, 1), 4) for cover in covers)
         return {
-            "valid_share": round(int(self._class_counts.sum()) / math.prod(self.grid.shape), 4),
-            "mean_height_m": round(self._height_sum / count, 2),
-            "max_height_m": round(self._tallest, 2),
-            "mean_sigma_m": round(self._sigma_sum / count, 2),
-            "class_shares": {c.name.lower(): round(int(self._class_counts[c]) / count, 4) for c in list(Cover)[:-1]},
+            "valid_share": round(height.share, 4),
+            "mean_height_m": round(height.mean, 2),
+            "max_height_m": round(max(height.highest, 0), 2),
+            "mean_sigma_m": round(sigma.mean, 2),
+            "class_shares": {cover.name.lower(): share for cover, share in zip(_COVERS, shares, strict=True)},
         }
 
-    def draw(self, folder: Path, name: str) -> None:
-        """The preview, from the layers written to `folder`."""
-        imagery, upright = self.imagery, self.imagery.location.orientation.apply
-        aspect = imagery.location.aspect
-        ndsm, sigma, classes = (upright(preview.thumbnail(folder / layer.file)) for layer in LAYERS)
-        panels = [
-            preview.photo_panel(imagery.photo.raster.name, upright(imagery.stretch(imagery.sample)), aspect),
-            preview.metres_panel("Height above ground", ndsm, aspect),
-            preview.classes_panel("Land cover", classes, aspect),
-            preview.metres_panel("Uncertainty (sigma)", sigma, aspect, cv2.COLORMAP_MAGMA),
-        ]
-        preview.write_preview(folder / name, panels)
+    def preview(self, folder: Path) -> Sheet:
+        """From the layers written to `folder`."""
+        imagery, sheet = self.imagery, Sheet(self.location)
+        ndsm, sigma, classes = (thumbnail(folder / layer.file) for layer in LAYERS)
+        sheet.photo(imagery.photo.raster.name, imagery.stretch(imagery.sample))
+        sheet.ramp("Height above ground", ndsm)
+        sheet.classes("Land cover", classes)
+        sheet.ramp("Uncertainty (sigma)", sigma, ramp=MAGMA)
+        if self.anchor:
+            sheet.hillshade("Ground", thumbnail(folder / DTM.file))
+            sheet.hillshade("Surface", thumbnail(folder / DSM.file))
+        return sheet
 
     def _block(self, window: Window) -> list[FloatArray]:
         channels, valid = self._channels(window), self._valid(window)
-        height = np.round(channels[0] / PRECISION) * PRECISION
-        sigma = np.ceil(self.calibration.sigma(channels[1]) / PRECISION) * PRECISION
-        classes = channels[2:].argmax(axis=0).astype(np.float32)
-        return [np.where(valid, layer, np.nan) for layer in (height, sigma, classes)]
+        classes = channels[2:].argmax(axis=0)
+        ndsm = rounded(channels[0] * (self.anchor.scale if self.anchor else 1))
+        layers = [ndsm, rounded_up(self.calibration.sigma(channels[1])), classes.astype(np.float32)]
+        if self.anchor:
+            layers += [dtm := rounded(self.anchor.ground(window)[0]), dtm + ndsm]
+        counts = np.bincount(classes[valid], minlength=len(_COVERS))
+        return [*(np.where(valid, layer, np.nan) for layer in layers), *counts[:, None]]
 
     def _valid(self, window: Window) -> BoolArray:
         def seen(area: Window) -> FloatArray:

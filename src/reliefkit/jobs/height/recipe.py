@@ -59,6 +59,8 @@ class Stage(Schedule, frozen=True):
     batch: PositiveInt
     hold_out: tuple[str, ...]
     """Patterns of the tile names to validate on, and not train on. The last stage's also calibrate sigma."""
+    loss: LossWeights | None = None
+    """In place of the recipe's."""
 
     def holds_out(self, name: str) -> bool:
         return any(fnmatch(name, pattern) for pattern in self.hold_out)

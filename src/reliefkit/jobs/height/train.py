@@ -72,8 +72,8 @@ class Training:
             return loaded(samples, self.device)
 
         def loss(batch: Batch) -> torch.Tensor:
-            outputs = self.network.outputs(batch["image"])
-            return losses.total(outputs, batch["height"], batch["allowed"], self.recipe.loss, self.recipe.pixel_size)
+            outputs, weights = self.network.outputs(batch["image"]), stage.loss or self.recipe.loss
+            return losses.total(outputs, batch["height"], batch["allowed"], weights, self.recipe.pixel_size)
 
         def scores() -> str:
             return str(validate(pytorch.runner(self.network), self.input, held_out))

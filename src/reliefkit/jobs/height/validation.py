@@ -74,5 +74,5 @@ def _cover_scores(found: FloatArray, allowed: FloatArray) -> dict[str, float]:
         true = (allowed > 0) & (allowed | members == members)
         settled = true | ((allowed > 0) & (allowed & (members | labels.ROUGH) == 0))
         if true.any():
-            scores[name] = metrics.iou(found[settled] & members > 0, true[settled])
+            scores[name] = metrics.mask_scores(found[settled] & members > 0, true[settled])["iou"]
     return scores

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 
 class PixelSizes(BaseModel, frozen=True, extra="forbid"):
     kind: Literal["pixel"] = "pixel"
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
-    """Channels at a half, a quarter, an eighth and a sixteenth of the resolution."""
-    blocks: tuple[int, int, int, int]
-    """At each of those, on the backbone's way down."""
+    widths: tuple[PositiveInt, ...] = Field(min_length=1, max_length=4)
+    """Channels at a half of the resolution, at a quarter, and so on."""
+    blocks: tuple[NonNegativeInt, ...]
+    """Convolutions at each of those, on the backbone's way down."""
 
 
 class SD3Sizes(BaseModel, frozen=True, extra="forbid"):
@@ -29,7 +29,7 @@ class SD3Sizes(BaseModel, frozen=True, extra="forbid"):
 Architecture = PixelSizes | SD3Sizes
 
 PRESETS: dict[str, Architecture] = {
-    "default": PixelSizes(widths=(24, 48, 64, 96), blocks=(0, 1, 1, 2)),
+    "default": PixelSizes(widths=(24, 48, 72), blocks=(0, 1, 2)),
     "sd3": SD3Sizes(
         checkpoint="stabilityai/stable-diffusion-3-medium-diffusers",
         transformer={

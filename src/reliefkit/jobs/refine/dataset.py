@@ -13,10 +13,10 @@ import numpy as np
 
 from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
-from reliefkit.jobs.refine.pairs import Pair, Split, fill_small_holes, levelled, split_site
-from reliefkit.jobs.refine.patch import interpolate
+from reliefkit.jobs.refine.pairs import Pair, Split, detrended, fill_small_holes, levelled, split_site
 from reliefkit.jobs.refine.recipe import Recipe, Source
 from reliefkit.raster.blocks import usable_cores
+from reliefkit.raster.filters import interpolate
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.tiling import Window
 from reliefkit.simulate import scenes, stereo
@@ -29,7 +29,7 @@ def load(source: Source, data: Path, recipe: Recipe) -> Split:
     split = Split([], [], [])
     if source.pairs:
         for pairs in _real_sites(source, data):
-            parts = split_site(pairs, recipe.preparation)
+            parts = split_site(detrended(pairs), recipe.preparation)
             for side, members in vars(parts).items():
                 getattr(split, side).extend(members)
         return split
@@ -115,8 +115,9 @@ def _simulated(
 ) -> list[Pair]:
     *singles, fused = stereo.products(site, random)
     inner, image = Window.whole(reference.shape).grown(-RIM), image.astype(np.float16)
+    pairs = detrended([Pair(name, site.pixel_size, dsm, reference, image).cut(inner) for dsm in (*singles, fused)])
     # The fusion counts twice, since as many users have fused DSMs as single pairs.
-    return [Pair(name, site.pixel_size, dsm, reference, image).cut(inner) for dsm in (*singles, fused, fused)]
+    return [*pairs, pairs[-1]]
 
 
 def _find(data: Path, pattern: str | None, layer: str) -> list[Path]:

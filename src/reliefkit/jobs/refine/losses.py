@@ -31,8 +31,8 @@ def total(network: Refiner, batch: Batch, weights: LossWeights, mean_square_s: f
         loss = loss + weights.velocity * (s**2 / mean_square_s * per_patch).mean()
     with torch.set_grad_enabled(bool(weights.rmse or weights.mae)):
         error = s[:, None, None, None] * (network.decode(end) - batch["target"])
-    loss = loss + weights.rmse * (_mean(error.square(), scored) + 0.01).sqrt().mean()
-    loss = loss + weights.mae * _mean(error.abs(), scored).mean()
+    in_metres = weights.rmse * (_mean(error.square(), scored) + 0.01).sqrt() + weights.mae * _mean(error.abs(), scored)
+    loss = loss + (batch["weight"] * in_metres).mean()
     if dsm is not None:
         # The pinball loss puts the head at the 90th percentile of the error, whatever its distribution.
         needed = (error.detach().abs() / Z90 + 0.01).log()

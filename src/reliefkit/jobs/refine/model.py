@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import RootModel
 
-from reliefkit.errors import require
 from reliefkit.jobs.refine.architecture import Architecture
 from reliefkit.jobs.refine.predict import InputRecipe
 from reliefkit.jobs.refine.sampling import Network
 from reliefkit.measure.calibration import Calibration
 from reliefkit.runtime import onnx
-from reliefkit.runtime.folder import GRAPH, WEIGHTS, Model
+from reliefkit.runtime.folder import WEIGHTS, Model
 
 if TYPE_CHECKING:
     from reliefkit.jobs.refine.network import Refiner
@@ -28,12 +27,10 @@ class RefineModel:
 
     @classmethod
     def load(cls, model: Model, device: str = "cpu") -> RefineModel:
-        """On ONNX Runtime where it can, and on PyTorch for a GPU or a model with no graph."""
         recipe = model.section(InputRecipe, model.manifest.input)
         calibration = model.section(Calibration, model.manifest.calibration)
-        if device == "cpu" and GRAPH in model.manifest.sha256:
-            return cls(model, Network(onnx.runner(model.file(GRAPH))), recipe, calibration)
-        require("torch", extra="train", purpose=f"Running {model.name} on {device}")
+        if graph := model.graph_for(device):
+            return cls(model, Network(onnx.runner(graph)), recipe, calibration)
         from reliefkit.runtime.pytorch import find_device
 
         target = find_device(device)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from reliefkit.jobs.refine.architecture import Architecture, PixelSizes
 
 Part = Literal["backbone", "image", "dsm", "joint"]
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class Refiner(nn.Module):
@@ -50,6 +50,13 @@ class Refiner(nn.Module):
         """Train this part, and freeze the others."""
         for name, module in (("backbone", self.backbone), ("image", self.image_control), ("dsm", self.dsm_control)):
             module.requires_grad_(part in (name, "joint"))
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen part keeps its statistics too."""
+        super().train(mode)
+        for part in self.children():
+            part.train(mode and any(parameter.requires_grad for parameter in part.parameters()))
+        return self
 
     def start(self, part: Part) -> None:
         """Get a part ready for its first stage of training."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.errors import InputError
+from reliefkit.jobs.refine.patch import Patch
 from reliefkit.jobs.refine.recipe import Preparation
 from reliefkit.measure.metrics import modal_offset
 from reliefkit.raster.tiling import Window
@@ -50,6 +51,13 @@ def levelled(pair: Pair) -> Pair:
     if np.isnan(offset := modal_offset(pair.stereo - pair.reference)):
         raise InputError(f"A stereo DSM of {pair.site} is nowhere within 100 m of its LiDAR. Check units and datums.")
     return replace(pair, stereo=pair.stereo - offset)
+
+
+def detrended(pairs: list[Pair]) -> list[Pair]:
+    """One site's pairs, less the trend of the last. A small crop's own trend would follow its buildings."""
+    trend = Patch.of(pairs[-1].stereo).trend
+    reference = (pairs[-1].reference - trend).astype(np.float32)
+    return [replace(pair, stereo=(pair.stereo - trend).astype(np.float32), reference=reference) for pair in pairs]
 
 
 def fill_small_holes(reference: FloatArray) -> FloatArray:

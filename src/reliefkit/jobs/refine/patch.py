@@ -9,6 +9,7 @@ import numpy as np
 
 from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.jobs.refine.flow import INPUT_SPREAD, Frame
+from reliefkit.raster.filters import interpolate
 
 MULTIPLE = 16  # of a patch's sides
 ALTERNATIVES = 8
@@ -35,8 +36,12 @@ class Patch:
         # Hills as well as slopes are taken out, or in mountains s would measure little else.
         coarse = cv2.resize(surroundings, None, fx=1 / MULTIPLE, fy=1 / MULTIPLE, interpolation=cv2.INTER_AREA)
         hills = cv2.resize(cv2.GaussianBlur(coarse, (0, 0), 3), heights.shape[::-1], interpolation=cv2.INTER_CUBIC)
-        relief = level - hills
-        return cls(plane + hills, Frame.of(relief, spread), ~np.isnan(relief), interpolate(relief))
+        return cls.on(plane + hills, level - hills, spread)
+
+    @classmethod
+    def on(cls, trend: FloatArray, relief: FloatArray, spread: float = INPUT_SPREAD) -> Patch:
+        """From heights that have had their trend taken out."""
+        return cls(trend, Frame.of(relief, spread), ~np.isnan(relief), interpolate(relief))
 
     def normalise(self, heights: FloatArray) -> FloatArray:
         return self.frame.normalise(heights - self.trend).astype(np.float32)
@@ -57,25 +62,6 @@ def image_channels(image: FloatArray) -> FloatArray:
     """From (3, rows, cols) in 0 to 1 with NaN: 1 where seen, and the colours in -1 to 1."""
     seen = ~np.isnan(image.sum(axis=0))
     return np.concatenate([seen[None], np.where(seen, 2 * image - 1, 0)], dtype=np.float32)
-
-
-def interpolate(values: FloatArray) -> FloatArray:
-    """Float32 (rows, cols) with each NaN filled smoothly, from ever coarser averages. All NaN gives zeros."""
-    known = ~np.isnan(values)
-    if known.all():
-        return values
-    if not known.any():
-        return np.zeros_like(values)
-    filled = _pull(np.where(known, values, 0), known.astype(np.float32))
-    return np.where(known, values, filled)
-
-
-def _pull(weighted: FloatArray, weight: FloatArray) -> FloatArray:
-    if weight.min() > 0.01 or weight.size == 1:
-        return weighted / weight
-    coarse = cv2.pyrUp(_pull(cv2.pyrDown(weighted), cv2.pyrDown(weight)), dstsize=weight.shape[::-1])
-    trust = np.minimum(4 * weight, 1)
-    return np.asarray(trust * weighted / np.maximum(weight, 1e-12) + (1 - trust) * coarse)
 
 
 def _plane(heights: FloatArray) -> FloatArray:

@@ -1,6 +1,6 @@
 """The `default` backbone: a small U-Net on the pixels themselves, which predicts a residual on the input DSM.
 
-It works in metres inside, and has no normalisation layers, so a pixel's answer hardly depends on its window.
+It works in metres inside, and normalises by fixed statistics, so a pixel's answer hardly depends on its window.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reliefkit.jobs.refine.architecture import PixelSizes
-from reliefkit.jobs.refine.network import SINUSOIDS, FrameEmbedding, Refiner, add_to_first, sinusoids, zeroed
+from reliefkit.jobs.refine.network import SINUSOIDS, FrameEmbedding, Part, Refiner, add_to_first, sinusoids, zeroed
 from reliefkit.jobs.refine.patch import ALTERNATIVES, DSM_CHANNELS, IMAGE_CHANNELS
 
 TYPICAL_ERROR = 4.0  # metres
@@ -21,36 +21,29 @@ FINE = 16  # channels at full resolution
 EMBEDDING = 64
 
 
-class Block(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x).relu())  # type: ignore[no-any-return]
+def _layer(channels: int, width: int, side: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(channels, width, side, stride, (side - stride + 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
 
-def _levels(channels: int, widths: Sequence[int], blocks: Sequence[int]) -> nn.ModuleList:
-    """Each halves the resolution."""
-    halvings = [nn.Conv2d(channels, widths[0], 4, 2, 1), *(nn.Conv2d(*pair, 2, 2) for pair in pairwise(widths))]
-    return nn.ModuleList(
-        nn.Sequential(halving, *(Block(halving.out_channels) for _ in range(count)))
-        for halving, count in zip(halvings, blocks, strict=True)
-    )
+def _halvings(channels: int, widths: Sequence[int]) -> list[nn.Module]:
+    return [_layer(channels, widths[0], 4, 2), *(_layer(*pair, 2, 2) for pair in pairwise(widths))]
 
 
-def _doubling(channels: int, width: int) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(channels, 4 * width, 1), nn.PixelShuffle(2))
+def _doubled(features: Tensor) -> Tensor:
+    return functional.interpolate(features, scale_factor=2, mode="bilinear")
 
 
 class ControlNet(nn.Module):
-    """An encoder like the backbone's, whose levels are added to the backbone's through layers that start at zero."""
+    """An encoder like the backbone's, whose levels are added to the backbone's."""
 
     def __init__(self, channels: int, widths: Sequence[int], backbone_widths: Sequence[int]) -> None:
         super().__init__()
-        self.levels = _levels(channels, widths, [1] * len(widths))
-        self.links = nn.ModuleList(zeroed(nn.Conv2d(*pair, 1)) for pair in zip(widths, backbone_widths, strict=True))
+        self.levels = nn.ModuleList(
+            nn.Sequential(halving, _layer(width, width))
+            for halving, width in zip(_halvings(channels, widths), widths, strict=True)
+        )
+        self.links = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in zip(widths, backbone_widths, strict=True))
 
     def forward(self, condition: Tensor) -> list[Tensor]:
         residuals = []
@@ -72,13 +65,13 @@ class DsmControl(ControlNet):
         self.head = nn.Conv2d(FINE, ALTERNATIVES + 3, 1)
         with torch.no_grad():
             self.head.weight *= 0.1
-            self.head.get_parameter("bias").zero_()[0] = 4
+            self.head.get_parameter("bias").zero_()[0] = 2
 
     def mix(self, fine: Tensor, features: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Metres to add to the DSM, and the log of the error that is left."""
         answer = self.head((fine + self.detail(features)).relu()).float()
         mixed = (answer[:, :-2].softmax(1) * candidates).sum(1, keepdim=True)
-        return mixed + answer[:, -2:-1], answer[:, -1:]
+        return mixed + TYPICAL_ERROR * answer[:, -2:-1], answer[:, -1:]
 
 
 class Backbone(nn.Module):
@@ -88,14 +81,14 @@ class Backbone(nn.Module):
         self.time = nn.Linear(SINUSOIDS, EMBEDDING)
         self.frame = FrameEmbedding(EMBEDDING)
         self.shifts = nn.ModuleList(nn.Linear(EMBEDDING, width) for width in widths)
-        self.down = _levels(1, widths, [0] * len(widths))
+        self.down = nn.ModuleList([nn.Conv2d(1, widths[0], 4, 2, 1), *_halvings(1, widths)[1:]])
         self.blocks = nn.ModuleList(
-            nn.Sequential(*(Block(width) for _ in range(count)))
+            nn.Sequential(*(_layer(width, width) for _ in range(count)))
             for width, count in zip(widths, sizes.blocks, strict=True)
         )
-        self.doublings = nn.ModuleList(_doubling(wide, narrow) for narrow, wide in pairwise(widths))
-        self.up = nn.ModuleList(Block(width) for width in widths[:-1])
-        self.to_fine = _doubling(widths[0], FINE)
+        self.narrowings = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
+        self.up = nn.ModuleList(_layer(width, width) for width in widths[:-1])
+        self.to_fine = nn.Conv2d(widths[0], FINE, 1)
         self.head = zeroed(nn.Conv2d(FINE, 2, 1))
 
     def forward(self, x: Tensor, clarity: Tensor, frame: Tensor, controls: Sequence[Sequence[Tensor]]) -> Tensor:
@@ -107,13 +100,14 @@ class Backbone(nn.Module):
                 x = add_to_first(x, residuals[index])
             x = blocks(x)
             skips.append(x)
-        for doubling, block, skip in reversed(list(zip(self.doublings, self.up, skips, strict=False))):
-            x = block(doubling(x) + skip)
-        return self.to_fine(x)  # type: ignore[no-any-return]
+        for narrowing, layer, skip in reversed(list(zip(self.narrowings, self.up, skips, strict=False))):
+            x = layer(_doubled(narrowing(x)) + skip)
+        return _doubled(self.to_fine(x))
 
 
 class PixelRefiner(Refiner):
     backbone: Backbone
+    image_control: ControlNet
     dsm_control: DsmControl
 
     def __init__(self, sizes: PixelSizes) -> None:
@@ -121,6 +115,16 @@ class PixelRefiner(Refiner):
         self.backbone = Backbone(sizes)
         self.image_control = ControlNet(IMAGE_CHANNELS, [width // 2 for width in sizes.widths], sizes.widths)
         self.dsm_control = DsmControl(sizes.widths)
+        self.start("image")
+        with torch.no_grad():
+            # Trained jointly, the DSM's features go straight through from the first step.
+            for link in self.dsm_control.links:
+                nn.init.dirac_(link.get_parameter("weight"))
+
+    def start(self, part: Part) -> None:
+        """A ControlNet that joins a trained backbone adds nothing at first."""
+        if part in ("image", "dsm"):
+            zeroed((self.image_control if part == "image" else self.dsm_control).links)
 
     def forward(self, x: Tensor, t: Tensor, frame: Tensor, dsm: Tensor | None, image: Tensor | None) -> Tensor:
         t, s = t[:, None, None, None], frame[:, :1, None, None]

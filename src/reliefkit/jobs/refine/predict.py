@@ -49,7 +49,7 @@ class Prediction:
     def __init__(self, view: View, recipe: InputRecipe, folder: Path) -> None:
         self.view = view
         self.timing = recipe.timing
-        self.lattice = Lattice(view.shape, _window_size(view.shape, recipe), recipe.overlap)
+        self.lattice = Lattice.fitted(view.shape, recipe.window, recipe.overlap, MULTIPLE)
         self._dsm = padded(view.dsm, view.shape, 1)
         self._image = padded(view.image, view.shape, 3) if view.image else None
         self._store = BlockStore(folder, self.lattice, 5, "float32")
@@ -85,12 +85,3 @@ class Prediction:
         known = ~np.isnan(self._dsm(around)[0])
         closed = cv2.morphologyEx(known.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
         return window.cut(closed, around) > 0
-
-
-def _window_size(shape: Shape, recipe: InputRecipe) -> int:
-    """The smallest that covers the scene in no more windows than the recipe's does."""
-    sizes = []
-    for side in shape:
-        count = max(math.ceil((side - recipe.overlap) / (recipe.window - recipe.overlap)), 1)
-        sizes.append((side + (count - 1) * recipe.overlap) / count)
-    return MULTIPLE * math.ceil(max(*sizes, recipe.overlap) / MULTIPLE)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,17 @@ import numpy as np
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.refine.predict import Prediction, View
 from reliefkit.measure.calibration import Calibration
-from reliefkit.raster.blocks import map_windows
 from reliefkit.raster.imagery import Imagery
 from reliefkit.raster.resampling import Reader, Resampled, padded
 from reliefkit.raster.surface import Surface
 from reliefkit.raster.tiling import Window
-from reliefkit.raster.warping import warped
-from reliefkit.raster.writing import BLOCK, PRECISION, SIGMA, Layer
-from reliefkit.viewer import preview
+from reliefkit.raster.warping import images_on
+from reliefkit.raster.writing import DSM, SIGMA, Layer, Writer, rounded, rounded_up
+from reliefkit.viewer.preview import SIDE, Sheet, thumbnail
+from reliefkit.viewer.ramps import MAGMA
 
 LAYERS = (
-    Layer("dsm.tif", ("refined surface height",), "m"),
+    DSM,
     SIGMA,
     Layer("filled.tif", ("1 where a void was filled",), colours={0: (235, 235, 235), 1: (215, 70, 50)}),
     Layer("spread.tif", ("standard deviation of the samples",), "m"),
@@ -48,7 +47,7 @@ def view_of(surface: Surface, images: Sequence[Imagery]) -> View:
     if step != (1, 1):
         read = Resampled(surface.read, location.grid.shape, 1, step)
     col, row = ~grid.transform @ (0, 0)
-    image = warped(images, grid, pixel_size) if images else None
+    image = images_on(images, location.coarsened(step)) if images else None
     # Just off the half, where the corners of many grids lie and rounding could go either way.
     return View(read, grid.shape, pixel_size, image, (math.floor(0.3 - row), math.floor(0.3 - col)))
 
@@ -68,53 +67,36 @@ class Products:
         self.prediction = prediction
         self.calibration = calibration
         self.step = step
-        self.grid = surface.location.grid.coarsened(step)
+        self.location = surface.location.coarsened(step)
         self.layers = LAYERS if samples > 1 else LAYERS[:-1]
-        self._sums: Counter[str] = Counter()
 
-    def __len__(self) -> int:
-        return math.prod(math.ceil(side / BLOCK) for side in self.grid.shape)
-
-    def blocks(self, workers: int) -> Iterator[tuple[Window, list[FloatArray]]]:
-        for window, (*layers, change) in map_windows(self._block, Window.whole(self.grid.shape).blocks(BLOCK), workers):
-            sums = {"valid": ~np.isnan(layers[0]), "sigma": layers[1], "filled": layers[2], "change": change}
-            self._sums.update({name: np.nansum(values, dtype=float).item() for name, values in sums.items()})
-            yield window, layers[: len(self.layers)]
-
-    def figures(self) -> dict[str, Any]:
-        """Over the blocks made so far."""
-        sums, pixels = self._sums, math.prod(self.grid.shape)
+    def write(self, writer: Writer) -> dict[str, Any]:
+        """Returns the figures."""
+        height, sigma, filled, _, change = writer.write(self.location.grid, self.layers, self._block)
         return {
-            "valid_share": round(sums["valid"] / pixels, 4),
-            "filled_share": round(sums["filled"] / pixels, 4),
-            "mean_change_m": round(sums["change"] / max(sums["valid"] - sums["filled"], 1), 2),
-            "mean_sigma_m": round(sums["sigma"] / max(sums["valid"], 1), 2),
+            "valid_share": round(height.share, 4),
+            "filled_share": round(filled.sum / filled.pixels, 4),
+            "mean_change_m": round(change.sum / max(height.valid - filled.sum, 1), 2),
+            "mean_sigma_m": round(sigma.mean, 2),
         }
 
-    def draw(self, folder: Path, name: str) -> None:
-        """The preview, from the layers written to `folder`."""
-        location, raster = self.surface.location, self.surface.raster
-        upright, aspect = location.orientation.apply, location.aspect
-        across = location.extent[0 if location.orientation.transposed else 1]
-        before = upright(self.surface.read(shape=raster.shape_within(preview.SIDE))[0])
-        after, sigma = (upright(preview.thumbnail(folder / layer.file)) for layer in LAYERS[:2])
-        change = abs(cv2.resize(after, before.shape[::-1], interpolation=cv2.INTER_NEAREST) - before)
-        panels = [
-            preview.hillshade_panel(f"{raster.name}, with voids in red", before, across, aspect),
-            preview.hillshade_panel("Refined", after, across, aspect),
-            preview.metres_panel("Size of the change", change, aspect),
-            preview.metres_panel("Uncertainty (sigma)", sigma, aspect, cv2.COLORMAP_MAGMA),
-        ]
-        preview.write_preview(folder / name, panels)
+    def preview(self, folder: Path) -> Sheet:
+        """From the layers written to `folder`."""
+        raster, sheet = self.surface.raster, Sheet(self.location)
+        before = self.surface.read(shape=raster.shape_within(SIDE))[0]
+        after, sigma = (thumbnail(folder / layer.file) for layer in LAYERS[:2])
+        sheet.hillshade(f"{raster.name}, with voids in red", before)
+        sheet.hillshade("Refined", after)
+        sheet.signed("Change", cv2.resize(after, before.shape[::-1], interpolation=cv2.INTER_NEAREST) - before)
+        sheet.ramp("Uncertainty (sigma)", sigma, ramp=MAGMA)
+        return sheet
 
     def _block(self, window: Window) -> list[FloatArray]:
         shape = self.surface.location.grid.shape
         read = self._on_own_grid if self.step == (1, 1) else Resampled(self._on_own_grid, shape, 5, self.step)
         height, raw_sigma, spread, known, change = read(window)
         filled = np.where(np.isnan(height), np.nan, known < 0.5)
-        sigma = np.ceil(self.calibration.sigma(raw_sigma) / PRECISION) * PRECISION
-        height, spread = (np.round(layer / PRECISION) * PRECISION for layer in (height, spread))
-        return [height, sigma, filled, spread, change]
+        return [rounded(height), rounded_up(self.calibration.sigma(raw_sigma)), filled, rounded(spread), change]
 
     def _on_own_grid(self, window: Window) -> FloatArray:
         """The prediction's four layers on the DSM's pixels, and the size of the change."""

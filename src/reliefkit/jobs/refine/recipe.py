@@ -18,10 +18,9 @@ from pydantic import (
 from reliefkit.jobs.refine.architecture import PRESETS, Architecture
 from reliefkit.jobs.refine.flow import Timing
 from reliefkit.jobs.refine.patch import MULTIPLE
-from reliefkit.training.recipes import Section, preset
+from reliefkit.training.recipes import Section, Share, preset
 from reliefkit.training.schedule import Schedule
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(gt=0, multiple_of=MULTIPLE)]
 
 
@@ -69,6 +68,8 @@ class Mix(Section, frozen=True):
     """At t = 0, which is all that one step uses."""
     clean: Share = 0.1
     """Whose input is the reference itself."""
+    fused: Share = 0.0
+    """Whose input is the reference, fattened and rounded as by a fusion of many pairs."""
     image: Share = 0.5
 
 

@@ -7,19 +7,20 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-import torch
 from torch.utils.data import IterableDataset
 
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.refine import damage
 from reliefkit.jobs.refine.flow import Frame
 from reliefkit.jobs.refine.pairs import Pair
-from reliefkit.jobs.refine.patch import Patch, image_channels, interpolate
+from reliefkit.jobs.refine.patch import Patch, image_channels
 from reliefkit.jobs.refine.recipe import Recipe, Stage
+from reliefkit.raster.filters import interpolate, square
 from reliefkit.raster.orientation import ALL_EIGHT
 from reliefkit.raster.tiling import Window
+from reliefkit.simulate.fusion import fused_look
 from reliefkit.training.draws import draw_sources, worker_random
-from reliefkit.training.loop import Batch
+from reliefkit.training.loop import Batch, collated
 
 
 class Samples(IterableDataset[Batch]):
@@ -42,26 +43,23 @@ class Samples(IterableDataset[Batch]):
             samples = [
                 self._sample(self.sources[at], place < self.with_image, random) for place, at in enumerate(picks)
             ]
-            batch = {
-                name: torch.from_numpy(
-                    np.stack([sample[name] for sample in samples if name in sample], dtype=np.float32)
-                )
-                for name in samples[0]
-            }
-            yield {k: v.contiguous(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in batch.items()}
+            yield collated(samples)
 
     def _sample(self, pairs: Sequence[Pair], with_image: bool, random: np.random.Generator) -> dict[str, FloatArray]:
         mix, side = self.recipe.mix, self.stage.crop
-        clean = random.random() < mix.clean
-        pair, matrix, truth = _find_crop(pairs, side, random, warp=not clean)
+        kind = random.random()
+        clean, fused = kind < mix.clean, kind > 1 - mix.fused
+        pair, matrix, truth, dsm = _find_crop(pairs, side, random, warp=not clean)
         turn, taller = ALL_EIGHT[random.integers(8)], 1.5 ** random.triangular(-1, 0, 1.5)
-        truth = taller * np.ascontiguousarray(turn.apply(truth))
+        truth, dsm = (taller * np.ascontiguousarray(turn.apply(layer)) for layer in (truth, dsm))
         sample = {}
         if self.stage.sees_dsm:
-            dsm = truth if clean else damage.with_errors(taller * turn.apply(_cut(pair.stereo, matrix, side)), random)
-            patch = Patch.of(damage.with_voids(dsm, random))
+            if fused:
+                dsm = np.where(np.isnan(truth), np.nan, fused_look(interpolate(truth), random))
+            dsm = truth if clean else damage.with_errors(dsm, random)
+            patch = Patch.on(np.zeros_like(dsm), damage.with_voids(dsm, random).astype(np.float32))
         else:
-            patch = Patch.of(truth, spread=1)
+            patch = Patch.on(np.zeros_like(truth), truth, spread=1)
         if side < self.recipe.window:
             # A crop's spread is a poor guide to a whole window's, so the network must not lean on it.
             frame = Frame(patch.frame.s * random.lognormal(0.3, 0.7), patch.frame.u + random.normal(0, 0.5))
@@ -78,6 +76,7 @@ class Samples(IterableDataset[Batch]):
             "target": interpolate(patch.normalise(truth))[None],
             "scored": (~np.isnan(truth) & (patch.known.any()))[None],
             "frame": np.array(patch.frame),
+            "weight": _weight(patch.relief),
             "t": t,
             "noise": noise,
         }
@@ -85,14 +84,18 @@ class Samples(IterableDataset[Batch]):
 
 def _find_crop(
     pairs: Sequence[Pair], side: int, random: np.random.Generator, *, warp: bool
-) -> tuple[Pair, FloatArray, FloatArray]:
-    """A pair, the affine map from a crop to it, and the crop's reference: the first of a few that is mostly known."""
-    tries = []
+) -> tuple[Pair, FloatArray, FloatArray, FloatArray]:
+    """A pair, the affine map from a crop to it, and the crop's reference and stereo DSM.
+
+    Crops are drawn in proportion to their RMSE. With a loss of each crop's RMSE, that minimises the pooled squared
+    error, and spends little time on flat ground.
+    """
+    crops, odds = [], []
     for _ in range(20):
         pair = pairs[int(random.integers(len(pairs)))]
-        angle, zoom = (
-            (random.uniform(0, 90), 1.7 ** random.uniform(-0.2, 1)) if warp and random.random() < 0.4 else (0, 1)
-        )
+        angle, zoom = 0.0, 1.0
+        if warp and random.random() < 0.5:
+            angle, zoom = random.uniform(0, 90), 1.7 ** random.triangular(-0.3, 0, 0.9)
         zoom = min(zoom, max(1 / pair.pixel_size, 1))
         size = np.array(pair.reference.shape[::-1])
         inset = np.minimum(0.4 * side * zoom, size / 2)
@@ -101,10 +104,19 @@ def _find_crop(
         truth = _cut(pair.reference, matrix, side)
         if pair.scored is not None:
             truth[_cut(pair.scored, matrix, side) != 1] = np.nan
-        tries.append((pair, matrix, truth))
-        if np.isnan(truth).mean() < 0.4:
+        dsm = _cut(pair.stereo, matrix, side)
+        error = np.sqrt(np.mean(np.nan_to_num((dsm - truth)[::2, ::2], nan=1).clip(-10, 10) ** 2))
+        crops.append((pair, matrix, truth, dsm))
+        odds.append(np.isfinite(truth).mean() ** 4 * (0.2 + error) + 1e-9)
+        if len(odds) >= 4 and max(odds) > 0.15:
             break
-    return min(tries, key=lambda found: np.isnan(found[2]).mean())
+    return crops[random.choice(len(crops), p=np.array(odds) / sum(odds))]
+
+
+def _weight(relief: FloatArray) -> FloatArray:
+    """A tower's gradient is as much larger as it is taller, and would drown the houses'."""
+    spans = cv2.morphologyEx(relief, cv2.MORPH_GRADIENT, square(13))
+    return np.asarray(1 / max(np.sqrt(np.mean(spans**2)) / 8, 1))
 
 
 def _image(pair: Pair, matrix: FloatArray, side: int, random: np.random.Generator) -> FloatArray:

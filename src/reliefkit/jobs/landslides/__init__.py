@@ -1,0 +1,1 @@
+"""Landslides from Sentinel-2 and a DEM."""

@@ -1,0 +1,45 @@
+"""Scores and the threshold, from scenes left out of training."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reliefkit.arrays import FloatArray
+from reliefkit.jobs.landslides.dataset import Tile
+from reliefkit.jobs.landslides.features import BANDS
+from reliefkit.jobs.landslides.predict import Network, Prediction, View
+from reliefkit.measure import metrics
+from reliefkit.raster.tiling import Window
+
+THRESHOLDS = np.arange(0.2, 0.81, 0.05).round(2).tolist()
+
+
+def validate(network: Network, tiles: Sequence[Tile]) -> tuple[float, dict[str, dict[str, float]]]:
+    """The threshold with the best F1, and at it the scores of each kind of input."""
+    kinds: dict[str, list[FloatArray]] = defaultdict(list)
+    for tile in tiles:
+        kind = "clear" if not np.nansum(tile.mask) else "RGB" if tile.dem is None else "bands and DEM"
+        pair = np.stack([predict_tile(network, tile), tile.mask])
+        kinds[kind].append(pair[:, ~np.isnan(pair).any(axis=0)])
+    pooled = {kind: np.hstack(pairs) for kind, pairs in kinds.items()}
+    probability, truth = np.hstack(list(pooled.values()))
+    threshold = max(THRESHOLDS, key=lambda at: metrics.mask_scores(probability >= at, truth == 1)["f1"])
+    scores = {kind: metrics.mask_scores(found >= threshold, true == 1) for kind, (found, true) in pooled.items()}
+    if "clear" in kinds:
+        scores["clear"] = {"worst_false_alarm_percent": max(100 * np.mean(p[0] >= threshold) for p in kinds["clear"])}
+    return threshold, scores
+
+
+def predict_tile(network: Network, tile: Tile) -> FloatArray:
+    absent = np.full((len(BANDS) - len(tile.image), *tile.mask.shape), np.nan, np.float32)
+    bands, dem = np.concatenate([tile.image, absent]), tile.dem
+    view = View(lambda at: at.cut(bands), tile.mask.shape, None if dem is None else lambda at: at.cut(dem)[None])
+    with tempfile.TemporaryDirectory() as folder:
+        prediction = Prediction(view, Path(folder))
+        list(prediction.run(network, workers=1))
+        return np.asarray(prediction.read(Window.whole(view.shape))[0])
