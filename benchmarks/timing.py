@@ -28,6 +28,17 @@ def seconds(work, repeats):
     return statistics.median(once() for _ in range(repeats))
 
 
+def measured(*words):
+    """Seconds and peak megabytes of a command: of its largest process, if it starts several."""
+    # A child is charged its parent's memory, so a small process stands between.
+    watch = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, capture_output=True)"
+    started = time.perf_counter()
+    peak = subprocess.check_output(
+        [sys.executable, "-S", "-c", f"{watch}; print(r.getrusage(-1).ru_maxrss)", *map(str, words)]
+    )
+    return time.perf_counter() - started, int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
+
+
 def time_job(job, source, repeats, **options):
     """Seconds for the whole command, and for the Python function."""
     out = source.with_name("out")

@@ -80,6 +80,23 @@ def test_feet_become_metres(cloud, tmp_path):
     assert reliefkit.info(result.dsm).z_unit_m == 1
 
 
+@pytest.mark.parametrize(
+    ("keys", "metres"), [({4099: 9002}, 30.48), ({4096: 5703, 4099: 9003}, 30.48), ({4096: 5703, 4099: 9001}, 100)]
+)
+def test_an_older_files_keys_give_its_unit_of_height(tmp_path, keys, metres):
+    header = laspy.LasHeader(point_format=1, version="1.2")
+    header.add_crs(pyproj.CRS("EPSG:26916"))
+    (directory,) = header.vlrs.get("GeoKeyDirectoryVlr")
+    directory.geo_keys += [laspy.vlrs.known.GeoKeyEntryStruct(key, 0, 1, value) for key, value in keys.items()]
+    directory.geo_keys_header.number_of_keys += len(keys)
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = X + 500_000, Y + 4_000_000, 0 * X + 100
+    las.write(tmp_path / "old.las")
+    dsm = reliefkit.grid(tmp_path / "old.las", tmp_path / "out").dsm
+    assert reliefkit.info(dsm).heights_m == (metres, metres)
+    assert reliefkit.info(dsm).datum == ("North American Vertical Datum 1988" if 4096 in keys else None)
+
+
 def test_training_takes_the_folder_as_a_tile(cloud, tmp_path):
     reliefkit.grid(cloud(), tmp_path / "data/site")
     (tile,) = dataset.real_tiles(Source(share=1, tiles="*"), tmp_path / "data")

@@ -9,6 +9,7 @@ from typing import Any
 
 from reliefkit.api.companions import Companions
 from reliefkit.api.inputs import Inputs, folder_of
+from reliefkit.api.options import listed
 from reliefkit.api.results import read_report
 from reliefkit.errors import InputError
 from reliefkit.jobs.landslides.scene import survey_scene
@@ -132,8 +133,7 @@ class _Folder:
         return source_of(lambda window, shape: raster.read(window, None, shape), location, len(raster.names), order)
 
     def _recorded(self, *roles: str) -> list[dict[str, Any]]:
-        records = [self.report.get("inputs", {}).get(role) or [] for role in roles]
-        records = [one for record in records for one in (record if isinstance(record, list) else [record])]
+        records = [record for role in roles for record in listed(self.report["inputs"].get(role))]
         return [record for record in records if record.get("path") and Path(record["path"]).exists()]
 
     def _surfaces(self, role: str) -> list[Surface]:

@@ -138,9 +138,8 @@ def fit_control(
 
     def corrected(window: Window) -> FloatArray:
         eastward, northward = location.metres_from(centre, window)
-        return (
-            offset + east * eastward + north * northward + (ground(window) if ground else np.zeros((1, 1, 1)))
-        ).astype(np.float32)
+        plane = (offset + east * eastward + north * northward)[None]
+        return np.asarray(plane + ground(window) if ground else plane, np.float32)
 
     residuals, kept = design @ terms - miss, np.zeros(len(miss), bool)
     kept[used] = weights > 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +14,7 @@ import lazrs
 import numpy as np
 import pyproj
 from affine import Affine
+from pyproj.crs import CompoundCRS
 from rasterio.crs import CRS
 
 from reliefkit.arrays import Array
@@ -29,6 +30,8 @@ SIDE = 512  # cells of a block
 NOISE = (7, 18)  # ASPRS classes
 SIZES = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0)  # metres
 EMPTIEST = 2000  # cells for each point
+_MAP_UNIT, _HEIGHT_CRS, _HEIGHT_UNIT = 3076, 4096, 4099  # GeoTIFF keys
+_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 POINT = np.dtype([("cell", "u4"), ("z", "f4"), ("class", "u1"), ("first", "?"), ("colour", "u2", 3)])
 
 
@@ -47,14 +50,10 @@ class Cloud:
     def of(cls, path: Path, z_unit: ZUnit | None) -> Cloud:
         with _opened(path) as reader:
             header = reader.header
-            found = header.parse_crs()
+            found, unit = _crs_and_unit(header)
         crs = found and CRS.from_wkt(found.to_wkt())
         (left, bottom, _), (wide, tall, _) = header.mins, np.maximum(header.maxs - header.mins, 1e-9)
-        # Unless it says otherwise, a LAS file has its heights in the unit of its map.
-        in_feet = found and found.is_projected and datums.vertical_unit(crs) is None
-        unit = (
-            found.axis_info[0].unit_conversion_factor if in_feet and not z_unit else height_unit(path.name, z_unit, crs)
-        )
+        unit = height_unit(path.name, z_unit, None) if z_unit or not unit else unit
         firsts = int(header.number_of_points_by_return[0]) or header.point_count
         box = Grid((1, 1), Affine(wide, 0, left, 0, -tall, bottom + tall), crs)
         return cls(path, header.point_count, firsts, box, unit, "red" in header.point_format.dimension_names)
@@ -170,6 +169,22 @@ class Bins:
 
     def _path(self, block: tuple[int, int]) -> Path:
         return self.folder / f"{block[0]}_{block[1]}.points"
+
+
+def _crs_and_unit(header: laspy.LasHeader) -> tuple[pyproj.CRS | None, float | None]:
+    """Of an older file's GeoTIFF keys, laspy reads only the code of the map, and would lose the rest."""
+    crs: pyproj.CRS | None = header.parse_crs()
+    keys = {key.id: key.value_offset for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys}
+    if crs is None and (metres := _UNITS.get(keys.get(_MAP_UNIT, 0), 1)) != 1:
+        crs = pyproj.CRS(f'LOCAL_CS["unknown",UNIT["foot",{metres}]]')
+    elif crs and len(crs.axis_info) == 2 and _HEIGHT_CRS in keys:
+        with suppress(pyproj.exceptions.CRSError):  # the first GeoTIFF standard had codes of its own
+            crs = CompoundCRS(crs.name, [crs, pyproj.CRS.from_epsg(keys[_HEIGHT_CRS])])
+    # Unless it says otherwise, a LAS file has its heights in the unit of its map.
+    implied = (
+        crs.axis_info[-1].unit_conversion_factor if crs and (len(crs.axis_info) > 2 or not crs.is_geographic) else None
+    )
+    return crs, _UNITS.get(keys.get(_HEIGHT_UNIT, 0), implied)
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.arrays import Array, BoolArray, FloatArray
 from reliefkit.measure.slope import gradient
-from reliefkit.raster.filters import interpolate, square, wide_blur
+from reliefkit.raster.filters import disc, interpolate, square, wide_blur
 
 # Lengths and heights are in metres.
 SEED_WINDOW = 28.0
@@ -106,7 +106,7 @@ def _lowest(above: FloatArray, usable: BoolArray, side: int) -> BoolArray:
 def _followed(ground: BoolArray, passable: BoolArray, steps: int) -> BoolArray:
     reached, way = ground.view(np.uint8), (passable | ground).view(np.uint8)
     for _ in range(steps):
-        reached = cv2.dilate(reached, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) & way
+        reached = cv2.dilate(reached, disc(1)).astype(np.uint8, copy=False) & way
     return reached.view(bool)
 
 
@@ -129,7 +129,7 @@ def _pits(heights: FloatArray, smooth: BoolArray) -> BoolArray:
 def _roofs(heights: FloatArray, known: BoolArray, cell: float) -> BoolArray:
     """Smooth patches of any width, most of whose edge is a drop."""
     relief = cv2.morphologyEx(heights, cv2.MORPH_GRADIENT, square(3))
-    gentle = ((relief < max(2 * cell, WALL)) & known).view(np.uint8)
+    gentle: Array = ((relief < max(2 * cell, WALL)) & known).view(np.uint8)
     gentle = cv2.morphologyEx(gentle, cv2.MORPH_OPEN, square(3))  # cuts footbridges and ramps of leaves
     count, patches = cv2.connectedComponents(gentle, connectivity=4)
     edge = gentle > cv2.erode(gentle, square(3), borderValue=0)
@@ -137,7 +137,7 @@ def _roofs(heights: FloatArray, known: BoolArray, cell: float) -> BoolArray:
     drop = heights - cv2.erode(heights, square(7)) > WALL + 1.5 * own_relief
     edges, drops = (np.bincount(patches[at], minlength=count) for at in (edge, edge & drop))
     is_roof = (drops > 0.55 * edges) & (np.bincount(patches.ravel()) * cell**2 < LARGEST_ROOF)
-    return np.asarray(is_roof[patches])
+    return np.asarray(is_roof[patches.astype(int)])
 
 
 def _complexes(opened: FloatArray, smooth: BoolArray, cell: float) -> BoolArray:
@@ -154,5 +154,5 @@ def _complexes(opened: FloatArray, smooth: BoolArray, cell: float) -> BoolArray:
         edges, walls, areas, paved = (
             np.bincount(patches[at], minlength=count) for at in (edge, edge & wall, high > 0, smooth)
         )
-        found |= ((walls > 0.7 * edges) & (paved > 0.3 * areas) & (areas * cell**2 < LARGEST_ROOF))[patches]
+        found |= ((walls > 0.7 * edges) & (paved > 0.3 * areas) & (areas * cell**2 < LARGEST_ROOF))[patches.astype(int)]
     return found

@@ -145,7 +145,8 @@ class Objects:
         at = np.flatnonzero(tops)[np.unique(marks[tops], return_index=True)[1]]
         seeds = np.ones(tops.shape, np.uint8)
         seeds.flat[at] = 0
-        distance, nearest = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+        distance, found = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+        nearest = found.astype(int)
         height, labels = cv2.dilate(canopy, square(3)).flat[at], nearest.flat[at]
         own = np.zeros(nearest.max() + 1, np.float32)
         own[labels] = height

@@ -19,7 +19,7 @@ def spread_over(usable: BoolArray, shape: Shape) -> list[Window]:
     picks = places[np.random.default_rng(0).integers(len(places), size=50 * PATCHES)]
     centres = (picks + 0.5) * np.divide(shape, usable.shape)
     # Each next patch is the candidate furthest from those chosen.
-    chosen, distance = [], np.full(len(centres), np.inf)
+    chosen, distance = list[Window](), np.full(len(centres), np.inf)
     while len(chosen) < PATCHES and distance.max() > PATCH:
         row, col = centre = centres[distance.argmax()].astype(int)
         chosen.append(Window(*map(int, (row, col, row, col))).grown(PATCH // 2).overlap(whole))

@@ -31,7 +31,7 @@ class Terrain:
         self.classes = classes
         size = max(CELL, *location.pixel_size)
         self.step = max(round(size / location.pixel_size[0]), 1), max(round(size / location.pixel_size[1]), 1)
-        self.shape = tuple(-(-side // by) for side, by in zip(location.grid.shape, self.step, strict=True))
+        self.shape = location.grid.coarsened(self.step, slack=0).shape
         self.lattice = Lattice.fitted(self.shape, WINDOW, OVERLAP, 1)
         self._store = BlockStore(folder, self.lattice, 3, "float32")
 

@@ -44,6 +44,8 @@ def datum_name(crs: CRS | None) -> str | None:
         return None
     vertical = _vertical(to_pyproj(crs))
     owner = vertical or to_pyproj(crs)
+    if owner.datum and owner.datum.name.lower().startswith("unknown"):
+        return None
     return f"{owner.datum.name if owner.datum else owner.name}{'' if vertical else ' ellipsoid'}"
 
 
@@ -93,7 +95,8 @@ def differ(first: CRS | None, second: CRS | None) -> bool:
 def datum_change_on(start: CRS | None, grid: Grid, window: Window) -> FloatArray:
     """`datum_change` to the datum of `grid`, at each pixel of a window."""
     rows, cols = np.meshgrid(*(np.linspace(*span, _SAMPLES) for span in window.ranges), indexing="ij")
-    change = datum_change(start, grid.crs, *(grid.transform @ (cols, rows)))
+    x, y = np.tensordot(np.reshape(grid.transform[:6], (2, 3)), [cols, rows, np.ones_like(rows)], 1)
+    change = datum_change(start, grid.crs, x, y)
     down, across = ((np.arange(side) + 0.5) / side * (_SAMPLES - 1) for side in window.shape)
     return sample(change[None].astype(np.float32), down[:, None], across[None], 1)
 

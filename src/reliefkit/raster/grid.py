@@ -53,7 +53,7 @@ class Grid:
             return nominal
         return np.stack([metres * np.sin(np.radians(azimuth)), metres * np.cos(np.radians(azimuth))], 1)
 
-    def coarsened(self, step: tuple[float, float]) -> Grid:
-        """The grid from the same corner whose pixels are `step` (rows, cols) of these, covering them all."""
-        rows, cols = (max(1, math.ceil(count / by - 0.01)) for count, by in zip(self.shape, step, strict=True))
+    def coarsened(self, step: tuple[float, float], slack: float = 0.01) -> Grid:
+        """The grid from the same corner whose pixels are `step` (rows, cols) of these, short by at most `slack`."""
+        rows, cols = (max(1, math.ceil(count / by - slack)) for count, by in zip(self.shape, step, strict=True))
         return replace(self, shape=(rows, cols), transform=self.transform @ Affine.scale(step[1], step[0]))

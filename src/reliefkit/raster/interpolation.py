@@ -54,9 +54,9 @@ def _weighted(values: FloatArray, rows: FloatArray, cols: FloatArray, order: int
 def _taps(at: FloatArray, length: int, order: int) -> list[tuple[FloatArray, FloatArray]]:
     """The pixels that each position draws on, along one axis, and their weights."""
     first = np.floor(at + (0.5 if order == 0 else 0)).astype(np.intp)
-    t = (at - first).astype(np.float32)
+    t: FloatArray = (at - first).astype(np.float32)
     if order == 0:
-        weights = [np.ones_like(t)]
+        weights: list[FloatArray] = [np.ones_like(t)]
     elif order == 1:
         weights = [1 - t, t]
     else:

@@ -36,7 +36,7 @@ def to_crs(start: CRS | None, end: CRS | None) -> Callable[[FloatArray, FloatArr
 @cache
 def _transformer(start: str, end: str) -> pyproj.Transformer:
     try:
-        return pyproj.Transformer.from_crs(*(pyproj.CRS(wkt).to_2d() for wkt in (start, end)), always_xy=True)
+        return pyproj.Transformer.from_crs(pyproj.CRS(start).to_2d(), pyproj.CRS(end).to_2d(), always_xy=True)
     except pyproj.exceptions.ProjError as error:
         names = " to ".join(pyproj.CRS(wkt).name for wkt in (start, end))
         raise InputError(f"There is no way from {names}. Give both inputs a CRS on the Earth.") from error

@@ -168,14 +168,16 @@ def _create(path: Path, grid: Grid, layer: Layer) -> Any:
 
 
 def _finish(draft: Path, layer: Layer, workers: int) -> None:
-    rasterio.shutil.copy(
-        draft,
-        draft.with_name(layer.file),
-        driver="COG",
-        compress="deflate",
-        level=1,
-        num_threads=workers,
-        overview_resampling="nearest" if layer.colours else "average",
-        bigtiff="if_safer",
-    )
+    # GDAL would compress its scratch overviews, which takes longer than all the rest.
+    with rasterio.Env(COG_TMP_COMPRESSION="NONE"):
+        rasterio.shutil.copy(
+            draft,
+            draft.with_name(layer.file),
+            driver="COG",
+            compress="deflate",
+            level=1,
+            num_threads=workers,
+            overview_resampling="nearest" if layer.colours else "average",
+            bigtiff="if_safer",
+        )
     draft.unlink()

@@ -49,7 +49,7 @@ class Mesh:
             text, others = export_obj(mesh, return_texture=True, mtl_name=f"{label}.mtl", digits=6, header=header)
             return {**others, name: text.encode()}
         elif ending.lower() == "ply":
-            rows, cols = ((1 - self.uv[:, 1], self.uv[:, 0]) * np.array([self.picture.shape[:2]]).T).astype(int)
+            rows, cols = ((self.uv[:, ::-1] * (-1, 1) + (1, 0)) * self.picture.shape[:2]).astype(int).T
             mesh.visual = ColorVisuals(mesh, vertex_colors=self.picture[rows, cols])
         return {name: mesh.export(file_type=ending.lower())}  # type: ignore[dict-item]
 

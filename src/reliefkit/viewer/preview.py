@@ -100,7 +100,7 @@ def thumbnail(path: Path) -> FloatArray:
 def dots(rows: FloatArray, cols: FloatArray, values: FloatArray, location: Location) -> FloatArray:
     """A picture of values at points, which are in the pixels of `location`."""
     shape = location.within(SIDE).grid.shape
-    picture = np.full(shape, -1e30, np.float32)
+    picture: FloatArray = np.full(shape, -1e30, np.float32)
     at = (np.stack([rows, cols], axis=1) * shape / location.grid.shape).astype(int).clip(0, np.array(shape) - 1)
     picture[tuple(at.T)] = values
     picture = cv2.dilate(picture, disc(int(np.clip(max(shape) / 6 / math.sqrt(len(values) + 1), 1, 6))))
@@ -120,7 +120,7 @@ def hillshade(heights: FloatArray, location: Location) -> Array:
     down, across = gradient(interpolate(heights), (tall, wide))
     toward_sun = np.array(location.ground_steps) @ (-0.5, 0.5) / location.pixel_size
     light = np.clip((0.7 - toward_sun[0] * down - toward_sun[1] * across) / np.sqrt(1 + down**2 + across**2), 0, 1)
-    picture = (30 + 205 * light).astype(np.uint8)[None].repeat(3, axis=0)
+    picture: Array = (30 + 205 * light).astype(np.uint8)[None].repeat(3, axis=0)
     picture[:, np.isnan(heights)] = np.array([_VOID]).T
     return picture
 

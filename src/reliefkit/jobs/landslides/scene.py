@@ -82,7 +82,7 @@ class Scene:
 def survey_scene(product: Product, *, pixel_size: float | None = None, offset: float | None = None) -> Scene:
     location = locate(product.red, pixel_size)
     near = all(0.8 * PIXEL_SIZE <= size <= 1.25 * PIXEL_SIZE for size in location.pixel_size)
-    shape, sample = product.red.shape_within(SURVEY_SIDE), {}
+    shape, sample = product.red.shape_within(SURVEY_SIDE), dict[str, FloatArray]()
     for raster, names in _by_file(product, [name for name in product.bands if name != SCL]).items():
         sample |= dict(zip(names, _read(product, raster, names, None, shape), strict=True))
     colours = np.stack([sample[band] for band in BANDS[:3]])

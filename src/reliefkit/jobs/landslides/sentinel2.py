@@ -31,8 +31,8 @@ MOST_FILES = 100_000
 
 _BENCHMARK_BANDS = tuple(f"B{number:02}" for number in range(1, 13))
 # What Landslide4Sense divided its bands, its slope and its DEM by.
-_BENCHMARK_MEANS = (1111.81, 824.63, 663.42, 445.17, 645.86, 1547.74, 1960.44, 1941.32, 674.08, 9.05, 1113.98)
-_BENCHMARK_MEANS += (519.90, 20.29, 772.83)
+_BENCHMARK_MEANS = (1111.81, 824.63, 663.42, 445.17, 645.86, 1547.74, 1960.44, 1941.32, 674.08, 9.05, 1113.98,
+                    519.90, 20.29, 772.83)  # fmt: skip
 
 
 class Band(NamedTuple):
@@ -143,7 +143,7 @@ def _files(
 
 def _finest(name: str, rasters: Iterable[tuple[str, Raster]]) -> dict[str, Band]:
     """L2A holds some bands at three pixel sizes."""
-    versions = defaultdict(list)
+    versions: dict[str, list[Raster]] = defaultdict(list)
     for band, raster in rasters:
         if any(raster.grid.shape == other.grid.shape for other in versions[band]):
             raise InputError(f"{name} holds {band} twice, so more than one scene. Pass each scene's own folder.")
