@@ -1,15 +1,17 @@
 """Real files, when RELIEFKIT_DATA names their folder."""
 
+import io
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import reliefkit
+from reliefkit.jobs.landslides.metadata import safe_offset
 from reliefkit.measure.metrics import height_errors
 
 
-@pytest.mark.parametrize("site", ["mexico_town", "forest_lockegee"])
+@pytest.mark.parametrize("site", ["tegucigalpa", "forest_lockegee"])
 def test_the_shipped_model_gives_its_recorded_scores(site, data, tmp_path):
     result = reliefkit.height(data / f"height/train/{site}_rgb.tif", tmp_path)
     truth = np.asarray(reliefkit.Raster.open(data / f"height/train/{site}_ndsm.tif"))
@@ -42,3 +44,36 @@ def test_surfaces_are_told_from_grey_images(data):
     assert len(surfaces) > 50
     for path in surfaces:
         assert isinstance(reliefkit.info(path), reliefkit.SurfaceInfo)
+
+
+def test_mount_st_helens_lost_its_known_volume(data, tmp_path):
+    folder = data / "samples/change/st_helens"
+    assert (
+        2.5e9
+        < reliefkit.change(folder / "before.tif", folder / "after.tif", tmp_path).report["figures"]["cut_m3"]
+        < 3e9
+    )
+
+
+def test_a_cloud_in_feet_with_8_bit_colour(data, tmp_path):
+    result = reliefkit.grid(data / "samples/lidar/autzen_trim_rgb_feet.laz", tmp_path)
+    assert 120 < np.nanmedian(result.dtm) < 135
+    assert 60 < np.nanmean(result.rgb) < 180
+
+
+@pytest.mark.parametrize(
+    ("name", "offset"),
+    [
+        ("sentinel2/chile_l2a_unnamed_bands_offset_undeclared.tif", 1000),
+        ("sentinel2/sen2r/S2A1C_20190723_022_Barbellino_TOA_10.tif", 0),
+        ("sentinel2/earth_search", 0),
+        ("landslide4sense/image_1.h5", 0),
+    ],
+)
+def test_the_offset_of_real_scenes(name, offset, data):
+    assert reliefkit.info(data / "samples" / name).offset == offset
+
+
+def test_the_offset_in_real_safe_metadata(data):
+    paths = sorted(data.glob("samples/sentinel2/safe_metadata/*/MTD_MSIL*.xml"))
+    assert [safe_offset(path.name, io.BytesIO(path.read_bytes())) for path in paths] == [0, 1000]

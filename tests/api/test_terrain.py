@@ -46,6 +46,11 @@ def test_a_ridge_is_not_shaved(write):
     assert abs(dtm_of(write(ridge, transform=METRE)) - ridge).max() < 1  # of 38 m
 
 
+def test_the_peaks_of_a_coarse_dem_are_no_roofs(write):
+    peaks = 3000 + 400 * abs(np.sin(ROWS / 9) * np.sin(COLS / 7)) ** 3
+    assert abs(dtm_of(write(peaks, transform=METRE @ Affine.scale(30))) - peaks).max() < 0.1
+
+
 def test_a_blunder_below_open_ground_leaves_no_pit(write):
     dsm = np.full(ROWS.shape, 40, "float32")
     dsm[100:103, 100:103] = 5

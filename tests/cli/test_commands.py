@@ -6,6 +6,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from reliefkit.cli import app
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,6 +40,25 @@ def test_info_and_models(write, town):
     assert reliefkit("models").stdout.split()[:2] == ["height", "default"]
 
 
+def test_the_measuring_commands_chain(write, town, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (
+        write(town.dtm + town.ndsm, "dsm.tif"),
+        write(town.dtm + town.ndsm + 2, "later.tif"),
+        write(town.dtm, "true_dtm.tif"),
+    )
+    for command, said in {
+        "terrain dsm.tif -o ground": "open ground",
+        "objects ground -o objects": "buildings",
+        "evaluate ground true_dtm.tif -o accuracy": "rmse 0.",
+        "align later.tif dsm.tif -o aligned": "-2.000 m up",
+        "change dsm.tif later.tif -o change": "0 changes",
+        "view objects -o scene.html": "pixels of 0.5 m",
+        "export ground -o scene.stl": "within 0.25 m",
+    }.items():
+        assert said in CliRunner().invoke(app, command, catch_exceptions=False).stdout, command
+
+
 def test_help_loads_nothing_heavy():
     script = "import sys, reliefkit.cli; print({'numpy', 'rasterio', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
@@ -59,4 +81,8 @@ reliefkit.cli.main()
     report = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))
     assert report["synthetic"]
     assert report["errors"]["correlation"] == pytest.approx(1, abs=0.2)
-    assert (tmp_path / "demo/height/preview.png").exists()
+    scores = report["scores"]
+    assert scores["refine"]["rmse"] < scores["refine"]["rmse_before"]
+    assert scores["landslides"]["f1"] > 0.5
+    assert scores["change"]["cut_m3"] == pytest.approx(scores["change"]["true_cut_m3"], rel=0.05)
+    assert "importmap" in (tmp_path / "demo/scene.html").read_text()

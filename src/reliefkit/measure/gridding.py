@@ -12,7 +12,7 @@ import numpy as np
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.measure.clouds import SIDE, Bins
-from reliefkit.measure.ground import spanned
+from reliefkit.measure.spanning import spanned
 from reliefkit.raster.blocks import BlockStore, map_windows
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.filters import square

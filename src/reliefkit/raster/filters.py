@@ -58,3 +58,8 @@ def square(side: int) -> FloatArray:
 
 def disc(radius: int | np.integer) -> FloatArray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * int(radius) + 1,) * 2)
+
+
+def odd(pixels: float) -> int:
+    """A window's side, which needs a middle pixel."""
+    return int(pixels) | 1

@@ -36,7 +36,9 @@ def optical(image: FloatArray) -> FloatArray:
             scale = np.maximum(level, _local_mean(np.maximum(-departure, 0)) / usual_dip)
             channel[:] = np.arcsinh(departure / np.maximum(usual_rise * scale, 1e-12))
             channel[missing] = 0
-    return channels
+    # Colour finer than two pixels is mostly what compression made of it, so all bands share one fine detail.
+    coarse = np.stack([cv2.GaussianBlur(channel, (5, 5), 1) for channel in channels])
+    return np.where(np.isnan(image), np.float32(0), coarse + (channels[:2] - coarse[:2]).mean(axis=0))
 
 
 def terrain(heights: FloatArray) -> FloatArray:

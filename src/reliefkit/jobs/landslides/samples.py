@@ -73,10 +73,11 @@ class Samples(IterableDataset[Batch]):
     def _guess_bands(self, optical: FloatArray, count: int, fit: FloatArray, random: np.random.Generator) -> None:
         """Nearly all the real slides are in colour alone, so to have infrared would itself say that there are none."""
         shared = noise(optical[0], 2, random) + noise(optical[0], 8, random)
+        detail = optical[:2].mean(axis=0) - cv2.GaussianBlur(optical[:2].mean(axis=0), (0, 0), 0.8)
         for band in range(count, random.choice([4, len(BANDS)], p=[0.25, 0.75])):
             *weights, spread = fit[band - 3] * random.lognormal(0, 0.1)
             guess = np.tensordot(weights, optical[:3], 1) + spread * (shared + noise(shared, 3, random)) / 2
-            optical[band] = cv2.GaussianBlur(guess, (0, 0), 0.4 if band == 3 else 1) * (optical[0] != 0)
+            optical[band] = (cv2.GaussianBlur(guess, (0, 0), 0.8) + detail) * (optical[0] != 0)
 
     def _borrow_dem(self, mask: FloatArray, random: np.random.Generator) -> FloatArray:
         """Few real slides have a DEM. On a borrowed one they stay slides where it is steep, and not where level."""
@@ -115,12 +116,22 @@ def _cut(tile: Tile, side: int, random: np.random.Generator) -> FloatArray:
 
 
 def _of_another_day(image: FloatArray, random: np.random.Generator) -> FloatArray:
-    """With more haze, or with less, as after atmospheric correction, and sometimes as a picture with a gamma."""
+    """With more haze, or with less, as after atmospheric correction, and as a softer, noisier or compressed picture."""
     if random.random() < 0.5:
         dark = np.sort(image[:, ::8, ::8].reshape(len(image), -1))[:, 4] * _HAZE[: len(image)]
         image = image + (random.uniform(-1.2, 0.5) * random.lognormal(0, 0.1, len(image)) * dark)[:, None, None]
     if random.random() < 0.1:
         image = np.maximum(image, 0) ** random.uniform(0.55, 1.1)
+    optics = random.random()
+    if optics < 0.3:
+        sharpening = random.uniform(-0.8, 0.6)
+        image = np.stack([band + sharpening * (band - cv2.GaussianBlur(band, (3, 3), 0.8)) for band in image])
+    elif optics < 0.42 and len(image) == 3 and not np.isnan(image).any():
+        picture = (255 * np.clip(image[::-1] / image.max(), 0, 1)).astype(np.uint8).transpose(1, 2, 0)
+        saved = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(80, 98))])[1]
+        image = np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR), np.float32).transpose(2, 0, 1)[::-1]
+    if random.random() < 0.4:
+        image = image * (1 + random.uniform(0, 0.025) * random.standard_normal(image.shape, np.float32))
     return image
 
 

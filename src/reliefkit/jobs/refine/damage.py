@@ -33,6 +33,20 @@ def with_errors(dsm: FloatArray, random: np.random.Generator) -> FloatArray:
     return dsm
 
 
+def bare_ground(side: int, random: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+    """Ridges, gullies or benches, and a noisy DSM of them. Without these, every bump would be taken for a tree."""
+    size = random.uniform(40, 200)
+    ground = random.uniform(0.01, 0.12) * size * sum(abs(_blobs(side, size / 2**n, random)) / 3**n for n in range(3))
+    ground = ground + random.normal(0, 0.12, 2) @ np.indices((side, side)).transpose(1, 0, 2)
+    if random.random() < 0.35:
+        bench = random.uniform(2, 10)
+        ground = bench * (ground // bench + np.clip(random.uniform(2, 5) * (ground / bench % 1), 0, 1))
+    ground = (ground - ground.mean() + random.uniform(0, 0.1) * _blobs(side, 3, random)).astype(np.float32)
+    grain = _blobs(side, random.uniform(1, 3), random) + _blobs(side, random.uniform(3, 9), random)
+    noise = 0.08 * 8 ** random.random() * grain * np.exp(0.3 * _blobs(side, 40, random))
+    return ground, cv2.GaussianBlur(ground, (0, 0), random.uniform(0.5, 1.3)) + noise
+
+
 def of_another_day(image: FloatArray, random: np.random.Generator) -> FloatArray:
     """(3, side, side) in other colours or in grey, and sometimes blurred or partly missing."""
     side, grey = image.shape[1], image.mean(axis=0)

@@ -70,6 +70,8 @@ class Mix(Section, frozen=True):
     """Whose input is the reference itself."""
     fused: Share = 0.0
     """Whose input is the reference, fattened and rounded as by a fusion of many pairs."""
+    bare: Share = 0.0
+    """Of generated, rugged ground with nothing on it."""
     image: Share = 0.5
 
 
@@ -84,6 +86,8 @@ class Stage(Schedule, frozen=True):
     trains: Literal["backbone", "image", "dsm", "joint"]
     crop: Side
     batch: PositiveInt
+    mix: Mix | None = None
+    """In place of the recipe's."""
 
     @property
     def sees_dsm(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -32,8 +33,9 @@ class Samples(IterableDataset[Batch]):
         self.recipe, self.stage, self.seed = recipe, stage, seed
         self.sources = [pairs for _, pairs in sources]
         self.shares = [share for share, _ in sources]
+        self.mix = stage.mix or recipe.mix
         self.with_image = {"backbone": 0, "image": stage.batch}.get(
-            stage.trains, math.ceil(recipe.mix.image * stage.batch)
+            stage.trains, math.ceil(self.mix.image * stage.batch)
         )
 
     def __iter__(self) -> Iterator[Batch]:
@@ -46,12 +48,14 @@ class Samples(IterableDataset[Batch]):
             yield collated(samples)
 
     def _sample(self, pairs: Sequence[Pair], with_image: bool, random: np.random.Generator) -> dict[str, FloatArray]:
-        mix, side = self.recipe.mix, self.stage.crop
+        mix, side = self.mix, self.stage.crop
         kind = random.random()
         clean, fused = kind < mix.clean, kind > 1 - mix.fused
         pair, matrix, truth, dsm = _find_crop(pairs, side, random, warp=not clean)
         turn, taller = ALL_EIGHT[random.integers(8)], 1.5 ** random.triangular(-1, 0, 1.5)
         truth, dsm = (taller * np.ascontiguousarray(turn.apply(layer)) for layer in (truth, dsm))
+        if mix.clean <= kind < mix.clean + mix.bare:
+            (truth, dsm), pair = damage.bare_ground(side, random), replace(pair, image=None)
         sample = {}
         if self.stage.sees_dsm:
             if fused:

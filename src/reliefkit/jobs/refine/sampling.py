@@ -16,6 +16,8 @@ from reliefkit.raster.tiling import Window
 
 Coder = Callable[[FloatArray], FloatArray]
 
+FURTHEST = 3  # sigmas that a sample may lie from the mean
+
 
 @dataclass(frozen=True)
 class Network:
@@ -62,6 +64,8 @@ def refine_patch(
     for seed in range(mode.samples):
         noise = network.encode_noise(flow.keyed_noise(place, seed)[None, None])
         departure = surface(flow.euler(lambda x, t: answer(x, t)[:, :-1], noise, times)) - mean
+        # Where the network is sure, as on level ground, a sample's stray peaks are not detail.
+        departure = departure.clip(-FURTHEST * sigma, FURTHEST * sigma)
         total += departure
         squares += departure**2
     shift = total / mode.samples
