@@ -88,13 +88,24 @@ def test_without_alignment_a_rise_of_everything_is_change(change):
     assert change(after, align=False).report["figures"]["fill_m3"] == pytest.approx(2 * 180 * 240, rel=0.01)
 
 
+def test_the_level_of_detection_comes_from_sigma_where_both_have_one(write, tmp_path):
+    for date, heights, sigma in (("a", LAND, 3), ("b", LAND + 5 * (ROWS < 30), 4)):
+        (
+            write(heights, f"{date}/dsm.tif", transform=METRE),
+            write(0 * LAND + sigma, f"{date}/sigma.tif", transform=METRE),
+        )
+        (tmp_path / date / "report.json").write_text("{}")
+    figures = reliefkit.change(tmp_path / "a", tmp_path / "b", tmp_path / "out").report["figures"]
+    assert (figures["mean_detection_m"], figures["changes"]) == pytest.approx((1.96 * 5, 0), abs=0.02)
+
+
 def test_refining_neither_hides_nor_invents_a_demolition(write, matched, tmp_path):
     surface, stereo = matched
     before = stereo.copy()
     before[150:190, 150:190] = surface[150:190, 150:190].max() + 15
     removed = np.nansum(before - stereo) * 0.25
-    result = reliefkit.change(write(before, "a.tif"), write(stereo, "b.tif"), tmp_path / "out", refine=True)
-    figures = result.report["figures"]
-    assert figures["errors_from"] == "sigma.tif"
-    assert figures["changes"] == 1
-    assert figures["cut_m3"] == pytest.approx(removed, rel=0.2)
+    after = stereo + cv2.GaussianBlur(np.random.default_rng(0).normal(0, 1, stereo.shape), (0, 0), 1)
+    result = reliefkit.change(write(before, "a.tif"), write(after, "b.tif"), tmp_path / "out", refine=True)
+    largest, *others = read_features(result.changes).attributes["net_m3"]
+    assert -largest == pytest.approx(removed, rel=0.2)
+    assert np.abs(others).sum() < 0.05 * removed

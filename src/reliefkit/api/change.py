@@ -141,7 +141,9 @@ def _make(
     earlier = heights_on([before], location)
     read = difference_and_slope(earlier, shift.applied(after, location), location)
     noise = _stable_noise(read, alignment, unstable, location)
-    own = [derived.sigma(before, location), derived.sigma(after, location.moved(-shift.dx, -shift.dy))]
+    # Refined alike, two dates share most of the error that their sigmas describe, and it cancels.
+    dates = (before, location), (after, location.moved(-shift.dx, -shift.dy))
+    own = [None if options.refine else derived.sigma(*date) for date in dates]
 
     def block(window: Window) -> list[FloatArray]:
         difference, slope = read(window)

@@ -45,6 +45,7 @@ def fit(
     others = [p for p in parameters.values() if not any(p is matrix for matrix in matrices)]
     optimizers: list[Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)]
     optimizers += [Muon(matrices, schedule.weight_decay)] if matrices else []
+    start = {name: values.detach().clone() for name, values in state.items()} if schedule.keep else {}
     step, seconds = _restore(checkpoint, state, optimizers) if checkpoint.exists() else (0, 0.0)
     torch.compiler.reset()  # a graph compiled for an earlier stage is of no more use
     compute_loss = torch.compile(loss, dynamic=False) if schedule.compile else loss
@@ -76,6 +77,8 @@ def fit(
             saved_at = seconds
             network.eval()
             log.info("step %d, held out: %s", step, validate())
+    for name, values in start.items():
+        state[name].detach().lerp_(values, schedule.keep)
     network.eval()
     return step
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validator
 
 
 class Schedule(BaseModel, frozen=True, extra="forbid"):
@@ -15,6 +15,8 @@ class Schedule(BaseModel, frozen=True, extra="forbid"):
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = 0.05
     checkpoint_minutes: PositiveFloat = 10.0
+    keep: float = Field(default=0.0, ge=0, lt=1)
+    """The share of its starting weights to blend back in at the end, so that less of the old is forgotten."""
     fixed_statistics: bool = False
     """Batch normalisation keeps the statistics that it has, and so behaves as it will in use."""
     compile: bool = False

@@ -35,7 +35,8 @@ class Patch:
         level[abs(level - surroundings) > WILDEST] = np.nan
         # Hills as well as slopes are taken out, or in mountains s would measure little else.
         coarse = cv2.resize(surroundings, None, fx=1 / MULTIPLE, fy=1 / MULTIPLE, interpolation=cv2.INTER_AREA)
-        hills = cv2.resize(cv2.GaussianBlur(coarse, (0, 0), 3), heights.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        # OpenCV's cubic would leave ripples on a slope, which the network smooths out and the trend puts back.
+        hills = cv2.blur(cv2.resize(cv2.GaussianBlur(coarse, (0, 0), 3), heights.shape[::-1]), (MULTIPLE + 1,) * 2)
         return cls.on(plane + hills, level - hills, spread)
 
     @classmethod
