@@ -104,7 +104,8 @@ def test_refining_neither_hides_nor_invents_a_demolition(write, matched, tmp_pat
     before = stereo.copy()
     before[150:190, 150:190] = surface[150:190, 150:190].max() + 15
     removed = np.nansum(before - stereo) * 0.25
-    after = stereo + cv2.GaussianBlur(np.random.default_rng(0).normal(0, 1, stereo.shape), (0, 0), 1)
+    noises = np.random.default_rng(0).normal(0, 1, (2, *stereo.shape))
+    before, after = (z + cv2.GaussianBlur(noise, (0, 0), 1) for z, noise in zip((before, stereo), noises, strict=True))
     result = reliefkit.change(write(before, "a.tif"), write(after, "b.tif"), tmp_path / "out", refine=True)
     largest, *others = read_features(result.changes).attributes["net_m3"]
     assert -largest == pytest.approx(removed, rel=0.2)

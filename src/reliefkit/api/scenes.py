@@ -165,6 +165,6 @@ class _Folder:
         scene = survey_scene(product, pixel_size=options["pixel_size"], offset=record["offset"])
         if scene.location.grid.shape != tuple(record["shape"]):
             return None
-        stretch = Stretch.fit(scene.sample)
+        stretch = Stretch.fit(scene.sample, balance=1)  # or haze would turn it blue
         source = source_of(scene.colours, scene.location, 3)
         return lambda target: stretch(source(target))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Calibration(BaseModel, frozen=True, extra="forbid"):
     threshold: float = Field(gt=0, lt=1)
-    """The probability that gave the best F1 on the scenes left out of training."""
+    """Chosen on the scenes left out of training."""
 
 
 @dataclass(frozen=True)

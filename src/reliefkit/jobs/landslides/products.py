@@ -78,7 +78,7 @@ class Products:
         }
 
     def preview(self) -> Sheet:
-        sheet, photo = Sheet(self.location), Stretch.fit(self.scene.sample)(self.scene.sample)
+        sheet, photo = Sheet(self.location), Stretch.fit(self.scene.sample, balance=1)(self.scene.sample)
         probability, mask = (thumbnail(self.folder / layer.file) for layer in (PROBABILITY, MASK))
         sheet.photo(self.scene.product.name, photo)
         sheet.photo("Landslides", photo, outlined=mask == 1)

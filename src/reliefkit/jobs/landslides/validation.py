@@ -17,10 +17,11 @@ from reliefkit.measure import metrics
 from reliefkit.raster.tiling import Window
 
 THRESHOLDS = np.arange(0.2, 0.81, 0.05).round(2).tolist()
+FALSE_ALARMS = 0.005  # the most of any clear scene that may be marked
 
 
 def validate(network: Network, tiles: Sequence[Tile]) -> tuple[float, dict[str, dict[str, float]]]:
-    """The threshold with the best F1, and at it the scores of each kind of input."""
+    """The threshold with the best F1 among those that keep clear scenes clear, and each kind of input's scores."""
     kinds: dict[str, list[FloatArray]] = defaultdict(list)
     for tile in tiles:
         kind = "clear" if not np.nansum(tile.mask) else "RGB" if tile.dem is None else "bands and DEM"
@@ -28,10 +29,15 @@ def validate(network: Network, tiles: Sequence[Tile]) -> tuple[float, dict[str, 
         kinds[kind].append(pair[:, ~np.isnan(pair).any(axis=0)])
     pooled = {kind: np.hstack(pairs) for kind, pairs in kinds.items()}
     probability, truth = np.hstack(list(pooled.values()))
-    threshold = max(THRESHOLDS, key=lambda at: metrics.mask_scores(probability >= at, truth == 1)["f1"])
+
+    def false_alarms(threshold: float) -> float:
+        return max((float(np.mean(found >= threshold)) for found, _ in kinds.get("clear", ())), default=0)
+
+    quiet = [at for at in THRESHOLDS if false_alarms(at) <= FALSE_ALARMS] or THRESHOLDS[-1:]
+    threshold = max(quiet, key=lambda at: metrics.mask_scores(probability >= at, truth == 1)["f1"])
     scores = {kind: metrics.mask_scores(found >= threshold, true == 1) for kind, (found, true) in pooled.items()}
     if "clear" in kinds:
-        scores["clear"] = {"worst_false_alarm_percent": max(100 * np.mean(p[0] >= threshold) for p in kinds["clear"])}
+        scores["clear"] = {"worst_false_alarm_percent": 100 * false_alarms(threshold)}
     return threshold, scores
 
 

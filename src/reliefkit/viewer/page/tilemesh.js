@@ -11,7 +11,7 @@ const WIDEST_WALL = 6; // metres. Across a wider pixel, a step is a slope.
 /** The metres between neighbouring pixels above which there is a wall. */
 export function wallStep(level) {
   const cell = pixelSize * 2 ** level;
-  return cell > WIDEST_WALL ? Infinity : Math.max(1.5, 1.6 * cell);
+  return cell > WIDEST_WALL ? Infinity : Math.max(2.2, 2.5 * cell);
 }
 
 /** In the tile's own pixels. `base` is taken off the heights, to keep them small. */
