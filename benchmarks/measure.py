@@ -31,6 +31,14 @@ fit = xdem.coreg.NuthKaab()
 fit.fit_and_apply(reference, moving).to_file(sys.argv[3] + ".tif")
 json.dump([float(value) for value in fit.to_translations()], open(sys.argv[3], "w"))
 """
+# The command of cars-rasterize 0.3.0 fails as it stands: it gives one resolution to a kernel that wants two.
+LAS2TIF = """
+import rasterize
+from cars_rasterize import las2tif
+kernel = rasterize.pc_to_dsm
+rasterize.pc_to_dsm = lambda *words: kernel(*words[:7], (words[7],) * 2, *words[8:])
+las2tif.console_script()
+"""
 
 
 def scene(side):
@@ -104,7 +112,7 @@ def grid(folder, peers, ground, ndsm):
     las.write(cloud := folder / "cloud.laz")
     cost = measured(*OURS, "grid", cloud, "--resolution", PIXEL, "-o", folder / "ours")
     runs = [("reliefkit", cost, error_of(folder / "ours/dsm.tif", ground + ndsm))]
-    cost = measured(peers / "las2tif", cloud, folder / "cars.tif", "--resolution", PIXEL)
+    cost = measured(peers / "python", "-c", LAS2TIF, cloud, folder / "cars.tif", "--resolution", PIXEL)
     runs.append(("cars-rasterize", cost, error_of(folder / "cars.tif", ground + ndsm)))
     return runs, partial(reliefkit.grid, cloud, folder / "python", resolution=PIXEL)
 
