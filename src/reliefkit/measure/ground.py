@@ -64,7 +64,8 @@ def find_ground(lows: Lows, flat: BoolArray, built: BoolArray) -> tuple[FloatArr
 
 
 def _halvings(side: int) -> list[int]:
-    return [half := odd(side / 2), *(_halvings(half) if half > 1 else [])]
+    half = odd(side / 2)
+    return [half, *(_halvings(half) if half > 1 else [])]
 
 
 def _more_ground(

@@ -36,7 +36,8 @@ def with_errors(dsm: FloatArray, random: np.random.Generator) -> FloatArray:
 def bare_ground(side: int, random: np.random.Generator) -> tuple[FloatArray, FloatArray]:
     """Ridges, gullies or benches, and a noisy DSM of them. Without these, every bump would be taken for a tree."""
     size = random.uniform(40, 200)
-    ground = random.uniform(0.01, 0.12) * size * sum(abs(_blobs(side, size / 2**n, random)) / 3**n for n in range(3))
+    ridges = np.sum([abs(_blobs(side, size / 2**octave, random)) / 3**octave for octave in range(3)], axis=0)
+    ground: FloatArray = random.uniform(0.01, 0.12) * size * ridges
     ground = ground + random.normal(0, 0.12, 2) @ np.indices((side, side)).transpose(1, 0, 2)
     if random.random() < 0.35:
         bench = random.uniform(2, 10)
