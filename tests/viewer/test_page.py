@@ -60,8 +60,9 @@ def picture(page):
 
 
 def probe(page, x, y):
-    page.evaluate("document.getElementById('probe').replaceChildren()")
+    earlier = page.text_content("#probe")
     page.mouse.move(x, y)
+    expect(page.locator("#probe")).not_to_have_text(earlier)
     expect(page.locator("#probe div").first).to_be_visible()
     return dict(
         page.eval_on_selector_all("#probe div", "rows => rows.map(row => [...row.children].map(c => c.textContent))")
