@@ -140,3 +140,22 @@ def test_degrees_have_true_proportions_and_nodata_is_a_hole(visit, write):
         box for box in boxes[1:] if box[0] > 0 and box[1] > 0 and box[4] > 500 and box[4] > 0.95 * box[2] * box[3]
     ]
     assert hole[2] / hole[3] == pytest.approx(1, abs=0.04)
+
+
+def test_flying_exaggeration_contours_and_the_sun_change_the_picture(visit, write):
+    with reliefkit.view(write(DSM[:100, :100], transform=METRE), browser=False) as viewer:
+        page = visit(viewer.url)
+
+        def fly():
+            page.select_option("#camera", "Fly")
+            page.keyboard.press("KeyW", delay=600)
+
+        for name, act in {
+            "contours": lambda: page.check("#contours"),
+            "sun": lambda: page.locator("#elevation").fill("10"),
+            "exaggeration": lambda: page.locator("#exaggeration").fill("1.5"),
+            "fly": fly,
+        }.items():
+            earlier = picture(page)
+            act()
+            assert abs(picture(page) - earlier).mean() > 0.2, name

@@ -26,7 +26,7 @@ from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface
 from reliefkit.raster.tiling import Window
 from reliefkit.raster.units import ZUnit
-from reliefkit.raster.vectors import Features, read_polygons, write_features
+from reliefkit.raster.vectors import Features, write_features
 from reliefkit.raster.warping import footprint, heights_on
 from reliefkit.raster.writing import Layer, rounded, rounded_up
 from reliefkit.viewer import reports
@@ -93,8 +93,7 @@ def change(
         dates = [inputs.surface(before), inputs.surface(after)]
         described = dict(zip(("before", "after"), (asdict(SurfaceInfo.of(date)) for date in dates), strict=True))
         unstable = None if exclude is None else inputs.mask(exclude, dates[0].location)
-        polygons = None if within is None else read_polygons(Path(within))
-        inputs.files += [] if within is None else [Path(within)]
+        polygons = None if within is None else inputs.polygons(within)
         with result_folder(folder, FILES, inputs.files, overwrite, workers, progress) as job, Inputs() as derived:
             if refine:
                 dates = [

@@ -19,7 +19,7 @@ from reliefkit.errors import InputError
 from reliefkit.measure import accuracy
 from reliefkit.measure.points import Points, is_table, read_points
 from reliefkit.measure.slope import slope_of
-from reliefkit.raster.classes import Cover
+from reliefkit.raster.classes import NO_AND_YES, Cover
 from reliefkit.raster.datums import parse_crs
 from reliefkit.raster.location import Location, locate
 from reliefkit.raster.reading import Raster, RasterLike
@@ -33,9 +33,7 @@ from reliefkit.viewer import reports
 from reliefkit.viewer.preview import SIDE, Sheet, dots, thumbnail
 
 ERROR = Layer("error.tif", ("result less reference",), "m")
-WRONG = Layer(
-    "error.tif", ("1 where the result differs from the reference",), colours={0: (235, 235, 235), 1: (215, 70, 50)}
-)
+WRONG = Layer("error.tif", ("1 where the result differs from the reference",), colours=NO_AND_YES)
 POINTS = "errors.gpkg"
 MOST = 3_000_000  # pixels that the figures come from. A larger scene is sampled.
 

@@ -20,7 +20,7 @@ from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface, survey_surface
 from reliefkit.raster.tiling import Window
 from reliefkit.raster.units import ZUnit
-from reliefkit.raster.vectors import is_vector, read_polygons
+from reliefkit.raster.vectors import Features, is_vector, read_polygons
 from reliefkit.raster.warping import labels_on, shared_ground, values_on
 from reliefkit.raster.writing import CLASSES, DSM, NDSM, SIGMA
 
@@ -72,17 +72,20 @@ class Inputs(ExitStack):
         sample = raster.read(shape=raster.shape_within(512))
         ids = np.unique(sample[~np.isnan(sample)])
         if len(sample) > 1 or (ids % 1).any() or len(ids) > 255 or (ours and not np.isin(ids, list(Cover)).all()):
-            known = ", ".join(f"{cover.value} {cover.name.lower().replace('_', ' ')}" for cover in Cover)
+            known = ", ".join(f"{cover.value} {cover.label}" for cover in Cover)
             raise InputError(f"{raster.name} is not one band of land cover. Its values must be {known}.")
         if raster.grid.is_georeferenced and not shared_ground(raster.grid, target.grid):
             raise InputError(f"{raster.name} does not overlap {main.raster.name}. Check the georeferencing of both.")
         return labels_on(raster, target, main.location.grid)
 
+    def polygons(self, source: str | os.PathLike[str]) -> Features:
+        self.files.append(Path(source))
+        return read_polygons(Path(source))
+
     def mask(self, source: RasterLike, like: Location) -> Callable[[Location], Callable[[Window], BoolArray]]:
         """For any grid, the pixels inside a vector file's polygons or where a raster is not zero."""
         if is_vector(source):
-            self.files.append(path := Path(str(source)))
-            polygons = read_polygons(path)
+            polygons = self.polygons(str(source))
             return lambda location: mask_of(polygons.in_pixels(location.grid))
         raster = self.raster(source, "mask.tif")
         return lambda location: lambda window: np.nan_to_num(labels_on(raster, location, like.grid)(window)[0]) != 0

@@ -22,7 +22,7 @@ from reliefkit.raster.reading import RasterLike
 from reliefkit.raster.surface import Surface
 from reliefkit.raster.tiling import Window
 from reliefkit.raster.units import ZUnit
-from reliefkit.raster.vectors import Features, read_polygons, write_features
+from reliefkit.raster.vectors import Features, write_features
 from reliefkit.raster.warping import heights_on
 from reliefkit.raster.writing import DTM, NDSM
 from reliefkit.viewer.preview import SIDE, Sheet, dots, hillshade
@@ -68,8 +68,7 @@ def objects(
             inputs.sigma(surface, location),
             heights_on([inputs.surface(ground)], location) if ground else None,
         )
-        given = None if footprints is None else read_polygons(Path(footprints))
-        inputs.files += [] if footprints is None else [Path(footprints)]
+        given = None if footprints is None else inputs.polygons(footprints)
         with result_folder(folder, [OBJECTS, CITY], inputs.files, overwrite, workers, progress) as job:
             report = _make(surface, Objects(location, *layers, job.workers), given, job)
     return ObjectsResult(folder, report, folder / OBJECTS, folder / CITY)

@@ -14,7 +14,7 @@ from reliefkit.api.results import read_report
 from reliefkit.errors import InputError
 from reliefkit.jobs.landslides.scene import survey_scene
 from reliefkit.jobs.landslides.sentinel2 import open_product
-from reliefkit.raster.classes import COLOURS, Cover
+from reliefkit.raster.classes import COLOURS, NO_AND_YES, Cover
 from reliefkit.raster.imagery import Imagery, survey
 from reliefkit.raster.location import Location, locate
 from reliefkit.raster.radiometry import Stretch
@@ -25,8 +25,8 @@ from reliefkit.raster.warping import shared_ground
 from reliefkit.viewer.ramps import MAGMA, RED_TO_BLUE
 from reliefkit.viewer.scene import Drape, Scene, Source, heights_of, mosaic, source_of, summed
 
-_COVER = {int(cover): (cover.name.lower().replace("_", " "), COLOURS[cover]) for cover in list(Cover)[1:-1]}
-_PLAIN, _MARKED = (235, 235, 235), (215, 70, 50)
+_COVER = {int(cover): (cover.label, COLOURS[cover]) for cover in list(Cover)[1:-1]}
+_PLAIN, _MARKED = NO_AND_YES.values()
 _DRAPES: dict[str, dict[str, Any]] = {
     "ndsm.tif": {"name": "Above ground"},
     "classes.tif": {"name": "Land cover", "classes": _COVER},
@@ -108,9 +108,9 @@ class _Folder:
         drapes = [Drape(source=layers[name], **style) for name, style in _DRAPES.items() if name in layers]
         if "error.tif" in layers and own["error.tif"].dtype == "uint8":
             drapes = [Drape("Error", layers["error.tif"], classes={0: ("right", _PLAIN), 1: ("wrong", _MARKED)})]
-        surfaces = self._own_surfaces(layers) or {}
+        surfaces = self._own_surfaces(layers)
         for role, name in (("dems", "DEM"), ("result", "Result"), ("dsm", "Input"), ("reference", "Reference")):
-            if (found := self._surfaces(role)) and self.job != "terrain":
+            if self.job != "terrain" and (found := self._surfaces(role)):
                 surfaces[name] = mosaic(list(map(heights_of, found)))
         surfaces = surfaces or {"Level": lambda target: 0 * drapes[0].source(target)}
         drapes = [drape for drape in drapes if drape.name not in surfaces]

@@ -124,4 +124,4 @@ def _bands(values: FloatArray, edges: tuple[float, ...], unit: str) -> Iterator[
 
 
 def _class_name(number: float) -> str:
-    return Cover(int(number)).name.lower().replace("_", " ") if number in range(len(Cover)) else f"class {number:g}"
+    return Cover(int(number)).label if number in range(len(Cover)) else f"class {number:g}"

@@ -13,6 +13,10 @@ class Cover(IntEnum):
     TREE = 6
     UNLABELLED = 7
 
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
 
 FLAT = (Cover.GROUND, Cover.LOW_VEGETATION, Cover.WATER, Cover.ROAD)
 
@@ -26,3 +30,5 @@ COLOURS = {
     Cover.TREE: (0, 104, 72),
     Cover.UNLABELLED: (255, 255, 255),
 }
+
+NO_AND_YES = {0: (235, 235, 235), 1: (215, 70, 50)}

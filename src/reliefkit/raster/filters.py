@@ -8,11 +8,8 @@ import numpy as np
 from reliefkit.arrays import FloatArray
 
 
-def blur(values: FloatArray, sigma: float, weight: FloatArray | None = None) -> FloatArray:
-    """The Gaussian mean of the known values, or of sums with this `weight`. NaN only where none is in reach."""
-    if weight is None:
-        known = ~np.isnan(values)
-        values, weight = np.where(known, values, 0), known.astype(values.dtype)
+def blur(values: FloatArray, sigma: float, weight: FloatArray) -> FloatArray:
+    """The Gaussian mean of sums with this `weight`. NaN only where none is in reach."""
     total, count = (cv2.GaussianBlur(of, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT) for of in (values, weight))
     return np.asarray(total / np.where(count > 1e-6, count, np.nan))
 

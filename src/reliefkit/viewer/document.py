@@ -36,7 +36,7 @@ def standalone(scene: Scene, megabytes: float) -> tuple[str, int]:
     room, finest = megabytes * 1e6 - len(page(tiles, embedded).encode()), tiles.coarsest + 1
     with ThreadPoolExecutor(usable_cores()) as pool:
         while finest:
-            addresses = [address for address in Tiles(scene, finest - 1).addresses() if address[1] == finest - 1]
+            addresses = list(tiles.addresses(finest - 1))
             contents = pool.map(lambda address: _text(tiles.tile(*address) or b""), addresses)
             level = dict(zip(("/".join(map(str, address)) for address in addresses), contents, strict=True))
             if (size := sum(len(key) + len(content) + 6 for key, content in level.items())) > room:

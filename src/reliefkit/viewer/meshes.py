@@ -16,7 +16,7 @@ from reliefkit.arrays import Array, FloatArray
 from reliefkit.errors import InputError
 from reliefkit.raster.location import Location
 from reliefkit.viewer.preview import hillshade
-from reliefkit.viewer.scene import Scene
+from reliefkit.viewer.scene import Scene, as_picture
 
 TEXTURE = 4096  # pixels a side, at most
 
@@ -102,4 +102,4 @@ def _picture(scene: Scene, location: Location, heights: FloatArray) -> Array:
     finer = min(location.pixel_size[0] / scene.location.pixel_size[0], TEXTURE / max(heights.shape))
     rows, cols = (side / max(round(side * finer), 1) for side in heights.shape)
     colours = scene.photo(location.coarsened((rows, cols)))
-    return np.ascontiguousarray((255 * np.nan_to_num(colours, nan=0.6).clip(0, 1)).astype(np.uint8).transpose(1, 2, 0))
+    return as_picture(colours)

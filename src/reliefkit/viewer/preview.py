@@ -67,7 +67,7 @@ class Sheet:
         left, top = _GAP, len(panel) - _LEGEND + 8
         for cover in list(Cover)[1:-1]:
             panel[top : top + 14, left : left + 14] = COLOURS[cover]
-            _write(panel, name := cover.name.lower().replace("_", " "), left + 18, top + 12)
+            _write(panel, name := cover.label, left + 18, top + 12)
             left += 38 + 8 * len(name)
 
     def png(self) -> bytes:

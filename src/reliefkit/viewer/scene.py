@@ -85,3 +85,8 @@ def summed(first: Source, second: Source) -> Source:
 
 def mosaic(sources: Sequence[Source]) -> Source:
     return lambda target: reduce(lambda top, under: np.where(np.isnan(top), under, top), (s(target) for s in sources))
+
+
+def as_picture(colours: FloatArray) -> Array:
+    """(rows, cols, 3) bytes from a photo's colours, with grey for nodata."""
+    return np.ascontiguousarray((255 * np.nan_to_num(colours, nan=0.6).clip(0, 1)).astype(np.uint8).transpose(1, 2, 0))

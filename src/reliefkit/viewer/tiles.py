@@ -18,7 +18,7 @@ from reliefkit.raster.writing import rounded
 from reliefkit.viewer.outlines import describe_objects
 from reliefkit.viewer.preview import round_top
 from reliefkit.viewer.ramps import MAGMA, VIRIDIS
-from reliefkit.viewer.scene import Drape, Scene
+from reliefkit.viewer.scene import Drape, Scene, as_picture
 
 TILE, BORDER = 128, 2  # pixels. The border lets neighbouring tiles agree on slopes and walls.
 PHOTO = "photo"
@@ -35,10 +35,10 @@ class Tiles:
         sources = [*scene.surfaces.values(), *(drape.source for drape in scene.drapes)]
         self.sources = {str(number): source for number, source in enumerate(sources)}
 
-    def addresses(self) -> Iterator[tuple[str, int, int, int]]:
+    def addresses(self, level: int) -> Iterator[tuple[str, int, int, int]]:
         layers = [*self.sources, *[PHOTO] * bool(self.scene.photo)]
-        for level in range(self.finest, self.coarsest + 1):
-            yield from product(layers, [level], *map(range, self._counts(level)))
+        rows, cols = self._counts(level)
+        return product(layers, [level], range(rows), range(cols))
 
     def tile(self, layer: str, level: int, row: int, col: int) -> bytes | None:
         """A JPEG of the photo, at twice the resolution; or deflated, little-endian floats. None if there is none."""
@@ -49,7 +49,7 @@ class Tiles:
         window = Window(row * TILE, col * TILE, (row + 1) * TILE, (col + 1) * TILE)
         if layer == PHOTO and self.scene.photo:
             colours = self.scene.photo(self._level(level - 1).cut(Window(*(2 * edge for edge in window))))
-            picture = (255 * np.nan_to_num(colours[::-1], nan=0.6).clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
+            picture = as_picture(colours[::-1])
             return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
         if layer not in self.sources:
             return None

@@ -16,6 +16,7 @@ from reliefkit.jobs.landslides.inventory import inventory
 from reliefkit.jobs.landslides.predict import Prediction
 from reliefkit.jobs.landslides.scene import Scene
 from reliefkit.measure.regions import mask_of, outlines
+from reliefkit.raster.classes import NO_AND_YES
 from reliefkit.raster.location import Location
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.reading import Raster
@@ -29,7 +30,7 @@ from reliefkit.viewer.preview import SIDE, Sheet, thumbnail
 from reliefkit.viewer.ramps import MAGMA
 
 PROBABILITY = Layer("probability.tif", ("probability of a landslide",))
-MASK = Layer("mask.tif", ("1 for a landslide",), colours={0: (235, 235, 235), 1: (215, 70, 50)})
+MASK = Layer("mask.tif", ("1 for a landslide",), colours=NO_AND_YES)
 INVENTORY = "landslides.gpkg"
 FILES = (PROBABILITY.file, MASK.file, INVENTORY)
 

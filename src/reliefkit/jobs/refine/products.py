@@ -13,6 +13,7 @@ import numpy as np
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.refine.predict import Prediction, View
 from reliefkit.measure.calibration import Calibration
+from reliefkit.raster.classes import NO_AND_YES
 from reliefkit.raster.imagery import Imagery
 from reliefkit.raster.resampling import Reader, Resampled, padded
 from reliefkit.raster.surface import Surface
@@ -25,7 +26,7 @@ from reliefkit.viewer.ramps import MAGMA
 LAYERS = (
     DSM,
     SIGMA,
-    Layer("filled.tif", ("1 where a void was filled",), colours={0: (235, 235, 235), 1: (215, 70, 50)}),
+    Layer("filled.tif", ("1 where a void was filled",), colours=NO_AND_YES),
     Layer("spread.tif", ("standard deviation of the samples",), "m"),
 )
 WORKING_SIZE = 0.3  # metres: the finest pixels that the models have seen
