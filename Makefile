@@ -24,6 +24,7 @@ benchmark: $(DEV)/installed
 	$(DEV)/bin/python benchmarks/height.py
 	$(DEV)/bin/python benchmarks/refine.py
 	$(DEV)/bin/python benchmarks/landslides.py
+	$(DEV)/bin/python benchmarks/scale.py split
 
 benchmark-peers: $(DEV)/installed $(PEERS)/installed
 	$(DEV)/bin/python benchmarks/measure.py --peers $(PEERS)

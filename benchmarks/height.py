@@ -19,7 +19,9 @@ from reliefkit.raster.writing import Layer
 from reliefkit.runtime.pytorch import runner
 from reliefkit.simulate.scenes import generate
 
-CASES = [(1024, 0.5), (2560, 0.5), (3072, 0.3), (1024, 1.0), (5120, 0.05)]  # pixels a side, and their metres
+# A model, pixels a side, and their metres.
+CASES = [("default", *case) for case in ((1024, 0.5), (2048, 0.3), (1024, 1.0))]
+CASES += [("fast", *case) for case in ((1024, 0.5), (5120, 0.5), (5120, 0.3), (3072, 1.0))]
 WINDOW, STRIDE = 512, 384
 
 
@@ -37,15 +39,21 @@ def main():
     per_window = large_seconds_per_window(repeats)
     baseline = STRIDE**2 / 1e6 / per_window
     print(f"{usable_cores()} cores. `large` in PyTorch: {per_window:.2f} s a window, {baseline:.4f} MP/s\n")
-    print("| Input | Command, s | MP/s | Times `large` | Python, s |\n|---|---|---|---|---|")
-    for side, pixel_size in CASES:
+    print("| Model | Input | Command, s | MP/s | Times `large` | Python, s |\n|---|---|---|---|---|---|")
+    for model, side, pixel_size in CASES:
         tiles = [generate(seed=seed, size=512, pixel_size=pixel_size).image for seed in range(3)]
         with tempfile.TemporaryDirectory() as folder:
             image = write_tiled(Path(folder), Layer("synthetic.tif", ("red", "green", "blue")), tiles, side, pixel_size)
-            command, python = time_job("height", image, repeats)
+            command, python = time_job("height", image, repeats, model=model)
         megapixels = side**2 / 1e6
         rate = megapixels / command
-        cells = f"{megapixels:.0f} MP at {pixel_size} m", f"{command:.1f}", f"{rate:.2f}", f"{rate / baseline:.0f}"
+        cells = (
+            model,
+            f"{megapixels:.0f} MP at {pixel_size} m",
+            f"{command:.1f}",
+            f"{rate:.2f}",
+            f"{rate / baseline:.0f}",
+        )
         print(f"| {' | '.join(cells)} | {python:.1f} |", flush=True)
 
 

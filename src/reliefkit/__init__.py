@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from reliefkit.api.refine import RefineResult, refine
     from reliefkit.api.results import Result
     from reliefkit.api.terrain import TerrainResult, terrain
-    from reliefkit.api.train import train
+    from reliefkit.api.training.score import score
+    from reliefkit.api.training.train import train
     from reliefkit.api.view import Page, Viewer, view
     from reliefkit.raster.reading import Raster
 
@@ -61,6 +62,7 @@ __all__ = [
     "models",
     "objects",
     "refine",
+    "score",
     "terrain",
     "train",
     "view",
@@ -81,7 +83,8 @@ _MODULES = {
     "api.grid": ("GridResult", "grid"),
     "api.results": ("Result",),
     "api.export": ("ExportResult", "export"),
-    "api.train": ("train",),
+    "api.training.train": ("train",),
+    "api.training.score": ("score",),
     "api.view": ("Page", "Viewer", "view"),
     "raster.reading": ("Raster",),
 }

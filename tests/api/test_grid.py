@@ -4,8 +4,6 @@ import pyproj
 import pytest
 
 import reliefkit
-from reliefkit.jobs.height import dataset
-from reliefkit.jobs.height.recipe import Source
 from reliefkit.measure import clouds
 from reliefkit.raster.classes import Cover
 
@@ -97,11 +95,12 @@ def test_an_older_files_keys_give_its_unit_of_height(tmp_path, keys, metres):
     assert reliefkit.info(dsm).datum == ("North American Vertical Datum 1988" if 4096 in keys else None)
 
 
-def test_training_takes_the_folder_as_a_tile(cloud, tmp_path):
-    reliefkit.grid(cloud(), tmp_path / "data/site")
-    (tile,) = dataset.real_tiles(Source(share=1, tiles="*"), tmp_path / "data")
-    assert (tile.name, tile.image.shape) == ("site", (3, 40, 60))
-    assert tile.height[20, 30] == pytest.approx(8.95, abs=0.15)
+def test_bounds_keep_only_their_points(cloud, tmp_path):
+    whole = reliefkit.grid(cloud(), tmp_path / "whole").dsm
+    part = reliefkit.grid(cloud(), tmp_path / "part", bounds=(EAST + 10, NORTH + 5, EAST + 40, NORTH + 30)).dsm
+    np.testing.assert_array_equal(part, np.asarray(whole)[10:35, 10:40])
+    with pytest.raises(reliefkit.InputError, match="outside --bounds"):
+        reliefkit.grid(cloud(), tmp_path / "none", bounds="0,0,1,1")
 
 
 @pytest.mark.parametrize("name", ["cut.las", "cut.laz"])

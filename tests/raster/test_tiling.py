@@ -3,6 +3,7 @@ import pytest
 
 from reliefkit.raster import resampling
 from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.orientation import ALL_EIGHT
 from reliefkit.raster.radiometry import fill_holes
 from reliefkit.raster.resampling import Resampled, resize
 from reliefkit.raster.tiling import Lattice, Window
@@ -26,16 +27,24 @@ def test_a_store_gives_back_what_its_windows_held_in_any_order(shape, tmp_path):
     store = BlockStore(tmp_path, Lattice(shape, 32, 8), 2, "float16")
     windows = list(store.lattice)
     assert len(windows) == len(store.lattice)
-    for index in random.permutation(len(windows)):
-        store.put(windows[index], reader(windows[index]))
+    early = [windows[index] for index in random.permutation(len(windows))[::2]]
+    list(store.fill(lambda window: reader(window) if window in early else None, 1))
+    assert sorted(store.fill(lambda window: None if window in early else reader(window), 2)) == windows
     for block in Window.whole(shape).blocks(25):
         np.testing.assert_allclose(store.read(block), block.cut(scene), rtol=1e-5)
 
 
+def test_a_block_cut_short_by_a_power_cut_is_made_again(tmp_path):
+    store = BlockStore(tmp_path, Lattice((8, 8), 8, 2), 1, "float32")
+    list(store.fill(lambda window: np.ones((1, 8, 8)), 1))
+    next(tmp_path.iterdir()).write_bytes(b"")
+    list(store.fill(lambda window: np.full((1, 8, 8), 2), 1))
+    assert (store.read(Window(0, 0, 8, 8)) == 2).all()
+
+
 def test_windows_that_disagree_blend_without_a_step(tmp_path):
     store = BlockStore(tmp_path, Lattice((336, 608), 336, 64), 1, "float16")
-    for level, window in enumerate(store.lattice):
-        store.put(window, np.full((1, 336, 336), level))
+    list(store.fill(lambda window: np.full((1, 336, 336), window.left > 0), 1))
     row = store.read(Window(0, 0, 1, 608))[0, 0]
     assert (row[0], row[-1]) == (0, 1)
     assert abs(np.diff(row)).max() < 2.1 / 64
@@ -78,3 +87,11 @@ def test_nodata_has_no_weight_in_resampling():
 def test_holes_are_mirrored_and_not_zeroed():
     row = np.array([[[np.nan, np.nan, 1, 2, 3, 4, np.nan]]], np.float32)
     assert fill_holes(row).tolist() == [[[3, 2, 1, 2, 3, 4, 3]]]
+
+
+@pytest.mark.parametrize("turn", ALL_EIGHT)
+def test_a_turned_reader_agrees_with_the_turned_array(turn):
+    values, window = np.arange(35.0).reshape(1, 5, 7), Window(1, 0, 4, 2)
+    upright = turn.upright(lambda at: at.cut(values), (5, 7))
+    np.testing.assert_array_equal(upright(window), window.cut(turn.apply(values)))
+    np.testing.assert_array_equal(turn.as_stored(upright, (5, 7))(window), window.cut(values))

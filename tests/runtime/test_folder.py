@@ -1,5 +1,7 @@
 import json
+import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import reliefkit
 from reliefkit import ModelError
 from reliefkit.jobs.height.model import HeightModel, load_network
-from reliefkit.runtime.folder import SHIPPED, find_model
+from reliefkit.runtime.folder import SHIPPED, find_model, sha256
 from reliefkit.runtime.pytorch import runner
 from reliefkit.simulate.scenes import generate
 
@@ -32,6 +34,36 @@ def test_a_wrong_model_is_refused(change, cause, folder):
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | change))
     with pytest.raises(ModelError, match=cause):
         HeightModel.load(find_model("height", folder))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"_attn_implementation": "someone/kernel"}, {"attn_implementation": "a/b"}, {"model_type": "timm_wrapper"}],
+)
+def test_a_model_cannot_name_code_to_run(setting, folder):
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest["architecture"]["encoder_config"] |= setting
+    (folder / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(ModelError, match="otherwise only numbers"):
+        load_network(find_model("height", folder))
+
+
+def test_a_pickle_under_our_names_is_never_loaded(folder, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest["architecture"] = {"widths": [8, 8, 8, 8]}
+    for name in manifest["sha256"]:
+        (folder / name).write_bytes(pickle.dumps(Trap()))
+        manifest["sha256"][name] = sha256(folder / name)
+    (folder / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(ModelError, match="not a safetensors file"):
+        load_network(find_model("height", folder))
+    with pytest.raises(ModelError, match="not a network"):
+        HeightModel.load(find_model("height", folder)).network(np.zeros(1))
+    assert not (tmp_path / "ran").exists()
 
 
 def test_an_unknown_name_lists_the_shipped_ones():

@@ -12,6 +12,7 @@ from reliefkit.api.options import check_options
 from reliefkit.api.results import Progress, Result, result_folder
 from reliefkit.errors import InputError
 from reliefkit.measure.align import Alignment, find_alignment
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.units import ZUnit
 from reliefkit.raster.writing import Layer, rounded
@@ -41,6 +42,7 @@ def align(
     pixel_size: float | None = None,
     z_unit: ZUnit | None = None,
     resolution: float | None = None,
+    bounds: Bounds | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -56,7 +58,7 @@ def align(
         raise InputError("--vertical-only fits one offset, and --tilt a plane. Pass only one of them.")
     folder = Path(out)
     with Inputs(pixel_size, z_unit) as inputs:
-        ours, theirs = inputs.surface(moving), inputs.surface(reference)
+        ours, theirs = inputs.surface(moving, bounds=bounds), inputs.surface(reference)
         unstable = None if exclude is None else inputs.mask(exclude, ours.location)
         location = ours.location.for_output(ours.raster.name, resolution)
         with result_folder(folder, [ALIGNED.file], inputs.files, overwrite, workers, progress) as job:

@@ -21,6 +21,7 @@ from reliefkit.measure.detection import Noise
 from reliefkit.measure.regions import mask_of
 from reliefkit.measure.sampling import spread_over
 from reliefkit.raster.location import Location
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface
@@ -75,6 +76,7 @@ def change(
     pixel_size: float | None = None,
     z_unit: ZUnit | None = None,
     resolution: float | None = None,
+    bounds: Bounds | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -90,7 +92,7 @@ def change(
         raise InputError(f"--confidence is {confidence:g}. Pass a share from 0.5 to under 1, e.g. --confidence 0.95.")
     folder, options = Path(out), _Options(confidence, min_area, align, tilt, refine, resolution)
     with Inputs(pixel_size, z_unit) as inputs:
-        dates = [inputs.surface(before), inputs.surface(after)]
+        dates = [inputs.surface(before, bounds=bounds), inputs.surface(after)]
         described = dict(zip(("before", "after"), (asdict(SurfaceInfo.of(date)) for date in dates), strict=True))
         unstable = None if exclude is None else inputs.mask(exclude, dates[0].location)
         polygons = None if within is None else inputs.polygons(within)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from reliefkit.api.options import Several, listed
+from reliefkit.api.sources import folder_of, rasters_in
 from reliefkit.errors import InputError
 from reliefkit.raster.bands import Bands
 from reliefkit.raster.imagery import Imagery, survey
@@ -19,8 +19,6 @@ from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.surface import Surface, survey_surface
 from reliefkit.raster.units import ZUnit
 from reliefkit.raster.warping import shared_ground
-
-_ENDINGS = {".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".hgt", ".asc", ".img"}
 
 Surveyed = TypeVar("Surveyed", Imagery, Surface)
 
@@ -36,8 +34,8 @@ class Companions(Generic[Surveyed]):
         self.wanted = bool(listed(sources))
         self._surveyed: dict[Raster, Surveyed] = {}
         for source in listed(sources):
-            if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-                for path in sorted(path for path in Path(source).iterdir() if path.suffix.lower() in _ENDINGS):
+            if folder := folder_of(source):
+                for path in rasters_in(folder):
                     with suppress(InputError):
                         self.found.append(Raster.open(path))
             else:
@@ -56,6 +54,10 @@ class Companions(Generic[Surveyed]):
     @property
     def files(self) -> list[Path]:
         return [file for raster in (*self.named, *self.found) for file in raster.files]
+
+    @property
+    def stamps(self) -> list[object]:
+        return [raster.stamp for raster in (*self.named, *self.found)]
 
     @contextmanager
     def covering(self, name: str, location: Location) -> Iterator[list[Surveyed]]:

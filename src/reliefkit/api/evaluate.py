@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from reliefkit.api.inputs import Inputs, folder_of
+from reliefkit.api.inputs import Inputs
 from reliefkit.api.options import check_options
 from reliefkit.api.results import Progress, Result, Run, result_folder
+from reliefkit.api.sources import folder_of
 from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
 from reliefkit.measure import accuracy
@@ -22,7 +23,9 @@ from reliefkit.measure.slope import slope_of
 from reliefkit.raster.classes import NO_AND_YES, Cover
 from reliefkit.raster.datums import parse_crs
 from reliefkit.raster.location import Location, locate
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import Raster, RasterLike
+from reliefkit.raster.remote import is_url, name_of
 from reliefkit.raster.resampling import Reader
 from reliefkit.raster.tiling import Window
 from reliefkit.raster.units import ZUnit
@@ -62,6 +65,7 @@ def evaluate(
     points_crs: str | None = None,
     pixel_size: float | None = None,
     z_unit: ZUnit | None = None,
+    bounds: Bounds | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -74,7 +78,7 @@ def evaluate(
     check_options(workers)
     folder = Path(out)
     with Inputs(pixel_size, z_unit) as inputs:
-        raster = inputs.raster(result, *_layer_meant(result, reference))
+        raster = inputs.raster(result, *_layer_meant(result, reference), bounds=bounds)
         if raster.dtype == "uint8":
             layers, points = _labels(raster, reference, baseline, inputs), None
         else:
@@ -121,6 +125,8 @@ def _layer_meant(result: RasterLike, reference: RasterLike) -> list[str]:
 
 
 def _described(source: Any) -> dict[str, Any]:
+    if is_url(source):
+        return {"name": name_of(source), "path": None}
     path = Path(source) if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
     return {"name": path.name, "path": str(path.absolute())} if path else {"name": "array", "path": None}
 

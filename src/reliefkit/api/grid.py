@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reliefkit.api.inputs import folder_of
 from reliefkit.api.options import Several, check_options, listed
 from reliefkit.api.results import Progress, Result, Run, result_folder
+from reliefkit.api.sources import folder_of
 from reliefkit.errors import InputError
-from reliefkit.measure.clouds import CHUNK, Bins, Cloud, fitting_resolution
+from reliefkit.measure.clouds import CHUNK, Bins, Box, Cloud, fitting_resolution
 from reliefkit.measure.gridding import Gridding, Statistic
 from reliefkit.raster.datums import datum_name
 from reliefkit.raster.location import Location
+from reliefkit.raster.mosaic import Bounds, parse_bounds
 from reliefkit.raster.reading import Raster
 from reliefkit.raster.units import ZUnit
 from reliefkit.raster.writing import CLASSES, DSM, DTM, NDSM, RGB
@@ -42,6 +43,7 @@ def grid(
     resolution: float | None = None,
     statistic: Statistic = "max",
     z_unit: ZUnit | None = None,
+    bounds: Bounds | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -56,11 +58,12 @@ def grid(
     check_options(workers, resolution)
     if statistic not in ("max", "median"):
         raise InputError(f"--statistic is {statistic}. Pass max or median.")
+    box = None if bounds is None else parse_bounds(bounds)
     paths, folder = sorted({path.absolute() for source in listed(cloud) for path in _files(source)}), Path(out)
     if not (clouds := [found for path in paths if (found := Cloud.of(path, z_unit)).count]):
         raise InputError("There are no points. Pass LAS or LAZ files that hold some, or a folder of them.")
     with result_folder(folder, FILES, paths, overwrite, workers, progress) as job:
-        report = _make(clouds, resolution or fitting_resolution(clouds), statistic, job)
+        report = _make(clouds, resolution or fitting_resolution(clouds), statistic, box, job)
     dtm, ndsm, rgb, classes = (Raster.open(folder / name) if (folder / name).exists() else None for name in FILES[1:])
     return GridResult(folder, report, Raster.open(folder / DSM.file), dtm, ndsm, rgb, classes)
 
@@ -70,8 +73,9 @@ def _files(source: str | os.PathLike[str]) -> list[Path]:
     return [path for path in folder.iterdir() if path.suffix.lower() in (".las", ".laz")] if folder else [Path(source)]
 
 
-def _make(clouds: list[Cloud], resolution: float, statistic: Statistic, job: Run) -> dict[str, Any]:
-    bins = Bins(clouds, resolution, job.folder)
+def _make(clouds: list[Cloud], resolution: float, statistic: Statistic, box: Box | None, job: Run) -> dict[str, Any]:
+    bins = Bins(clouds, resolution, job.folder, box)
+    clouds = [cloud for cloud in clouds if bins.touches(cloud)]
     chunks = (chunk for cloud in clouds for chunk in bins.add(cloud))
     job.wait_for(chunks, "reading points", sum(math.ceil(cloud.count / CHUNK) for cloud in clouds))
     gridding = Gridding(bins, statistic, job.folder)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from reliefkit.api.control import Control
 from reliefkit.api.info import ImageInfo
-from reliefkit.api.options import Several, check_options
+from reliefkit.api.options import Device, Several, check_options, device_for
 from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
+from reliefkit.api.sources import joined
 from reliefkit.jobs.height import limits, products
 from reliefkit.jobs.height.model import HeightModel
 from reliefkit.jobs.height.predict import Prediction, View
 from reliefkit.measure.anchor import DemKind
 from reliefkit.raster.bands import Bands
 from reliefkit.raster.imagery import survey
+from reliefkit.raster.mosaic import Bounds, within
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.units import ZUnit
 from reliefkit.runtime.folder import find_model
@@ -60,8 +62,11 @@ def height(  # type: ignore[misc]
     resolution: float | None = None,
     bands: Bands | None = None,
     average_flips: bool = False,
-    device: Literal["cpu", "cuda", "mps"] = "cpu",
+    device: Device = "cpu",
+    bounds: Bounds | None = None,
+    mosaic: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> HeightResult | list[HeightResult]:
@@ -79,20 +84,21 @@ def height(  # type: ignore[misc]
     `datum` is a vertical CRS to convert to.
     """
     check_options(workers, resolution)
-    loaded = HeightModel.load(find_model("height", model), device)
+    loaded = HeightModel.load(find_model("height", model), device_for(device, scheduler))
     options = _Options(pixel_size, resolution, bands, average_flips, device)
     control = Control(dem, dem_kind, gcps, points_crs, datum, z_unit)
 
     def run(source: RasterLike, folder: Path) -> HeightResult:
-        with Raster.open(source) as raster:
+        with within(Raster.open(source), bounds) as raster:
             files = [layer.file for layer in (*products.LAYERS, *products.ABSOLUTE)]
-            with result_folder(folder, files, [*raster.files, *control.files], overwrite, workers, progress) as job:
+            inputs, state = [*raster.files, *control.files], (raster.stamp, loaded.source.stamp(), options)
+            with result_folder(folder, files, inputs, overwrite, workers, progress, scheduler, state) as job:
                 report = _make(raster, control, loaded, options, job)
         ndsm, sigma, classes = (Raster.open(folder / layer.file) for layer in products.LAYERS)
         dtm, dsm = (Raster.open(folder / layer.file) if control.wanted else None for layer in products.ABSOLUTE)
         return HeightResult(folder, report, ndsm, sigma, classes, dtm, dsm)
 
-    return for_each(image, out, run)
+    return for_each(joined(image, mosaic), out, run)
 
 
 def _make(raster: Raster, control: Control, model: HeightModel, options: _Options, job: Run) -> dict[str, Any]:
@@ -107,10 +113,10 @@ def _make(raster: Raster, control: Control, model: HeightModel, options: _Option
         imagery.stretch,
         imagery.location.orientation,
     )
-    prediction = Prediction(view, model.recipe, job.folder)
+    prediction = Prediction(view, model.recipe, job.blocks())
     outputs = products.Products(imagery, prediction, model.calibration, step)
     with control.at(raster.name, outputs.location) as site:
-        windows = prediction.run(model.network, workers=job.workers, average_flips=options.average_flips)
+        windows = prediction.run(model.network, workers=job.compute, average_flips=options.average_flips)
         job.wait_for(windows, f"{raster.name}: estimating", len(prediction.lattice))
         outputs.location = site.location
         outputs.anchor, anchoring, warnings = site.anchor(outputs.ndsm, outputs.sigma)

@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from reliefkit.api.results import REPORT
+from reliefkit.api.sources import folder_of
 from reliefkit.arrays import BoolArray
 from reliefkit.errors import InputError
 from reliefkit.measure.regions import mask_of
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.location import Location
+from reliefkit.raster.mosaic import Bounds, within
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface, survey_surface
@@ -35,19 +37,21 @@ class Inputs(ExitStack):
         self.pixel_size = pixel_size
         self.z_unit = z_unit
         self.files: list[Path] = []
+        self.rasters: list[Raster] = []
 
-    def raster(self, source: RasterLike, *layers: str) -> Raster:
+    def raster(self, source: RasterLike, *layers: str, bounds: Bounds | None = None) -> Raster:
         """The raster itself or, from a folder, the first of these `layers` that it has."""
         if (folder := folder_of(source)) and layers:
             if not (found := [folder / name for name in layers if (folder / name).exists()]):
                 raise InputError(f"{folder} holds no {' or '.join(layers)}. Pass a file, or a result that has one.")
             source = found[0]
-        raster = self.enter_context(Raster.open(source))
+        raster = self.enter_context(within(Raster.open(source), bounds))
+        self.rasters.append(raster)
         self.files += raster.files
         return raster
 
-    def surface(self, source: RasterLike, *layers: str) -> Surface:
-        raster = self.raster(source, *layers or SURFACES)
+    def surface(self, source: RasterLike, *layers: str, bounds: Bounds | None = None) -> Surface:
+        raster = self.raster(source, *layers or SURFACES, bounds=bounds)
         # Our own results are in metres, whatever --z-unit says of the other input.
         z_unit = None if raster.units[0] and raster.path and (raster.path.parent / REPORT).exists() else self.z_unit
         return survey_surface(raster, pixel_size=self.pixel_size, z_unit=z_unit)
@@ -89,7 +93,3 @@ class Inputs(ExitStack):
             return lambda location: mask_of(polygons.in_pixels(location.grid))
         raster = self.raster(source, "mask.tif")
         return lambda location: lambda window: np.nan_to_num(labels_on(raster, location, like.grid)(window)[0]) != 0
-
-
-def folder_of(source: object) -> Path | None:
-    return Path(source) if isinstance(source, str | os.PathLike) and Path(source).is_dir() else None

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 import numpy as np
 
 from reliefkit.api.companions import Companions
 from reliefkit.api.info import SceneInfo, SurfaceInfo
-from reliefkit.api.options import Several, check_options
+from reliefkit.api.options import Device, Several, check_options, device_for
 from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
+from reliefkit.api.sources import joined
 from reliefkit.errors import InputError
 from reliefkit.jobs.landslides import products
 from reliefkit.jobs.landslides.features import BANDS
@@ -23,6 +24,7 @@ from reliefkit.jobs.landslides.predict import Prediction, View
 from reliefkit.jobs.landslides.scene import Scene, survey_scene
 from reliefkit.jobs.landslides.sentinel2 import Product, open_product
 from reliefkit.raster.bands import Bands
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.surface import Surface, survey_surface
 from reliefkit.raster.units import ZUnit
@@ -68,8 +70,11 @@ def landslides(  # type: ignore[misc]
     z_unit: ZUnit | None = None,
     resolution: float | None = None,
     bands: Bands | None = None,
-    device: Literal["cpu", "cuda", "mps"] = "cpu",
+    device: Device = "cpu",
+    bounds: Bounds | None = None,
+    mosaic: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> LandslidesResult | list[LandslidesResult]:
@@ -84,15 +89,19 @@ def landslides(  # type: ignore[misc]
     check_options(workers, resolution, min_area)
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"--threshold is {threshold:g}. Pass a probability between 0 and 1.")
-    loaded = LandslideModel.load(find_model("landslides", model), device)
+    loaded = LandslideModel.load(find_model("landslides", model), device_for(device, scheduler))
     options = _Options(min_area, threshold or loaded.threshold, offset, pixel_size, resolution, bands, device)
     dems = Companions.surfaces(dem, z_unit)
 
     def run(source: RasterLike, folder: Path) -> LandslidesResult:
         with ExitStack() as stack:
             dates = [stack.enter_context(open_product(date, bands)) for date in (source, before) if date is not None]
+            dates[0] = dates[0].within(bounds)
+            state = [product.stamp for product in dates], dems.stamps, z_unit, loaded.source.stamp(), options
             inputs = [*(file for product in dates for file in product.files), *dems.files]
-            job = stack.enter_context(result_folder(folder, products.FILES, inputs, overwrite, workers, progress))
+            job = stack.enter_context(
+                result_folder(folder, products.FILES, inputs, overwrite, workers, progress, scheduler, state)
+            )
             scenes = [_survey(product, options) for product in dates]
             surfaces = stack.enter_context(dems.covering(dates[0].name, scenes[0].location))
             surfaces = surfaces or ([survey_surface(dates[0].dem)] if dates[0].dem else [])
@@ -100,7 +109,7 @@ def landslides(  # type: ignore[misc]
         probability, mask, inventory = (folder / name for name in products.FILES)
         return LandslidesResult(folder, report, Raster.open(probability), Raster.open(mask), inventory)
 
-    return for_each(scene, out, run)
+    return for_each(joined(scene, mosaic), out, run)
 
 
 def _survey(product: Product, options: _Options) -> Scene:
@@ -115,7 +124,7 @@ def _make(
     scene, *before = scenes
     name, working = scene.product.name, scene.working
     location = scene.location.for_output(name, options.resolution)
-    view = View(scene.read, working.grid.shape, heights_on(dems, working) if dems else None)
+    view = View(scene.read, working.grid.shape, heights_on(dems, working) if dems else None, working.orientation)
     views = [view]
     for earlier in before:
         if not shared_ground(earlier.location.grid, scene.location.grid):
@@ -130,10 +139,10 @@ def _make(
             raise InputError(f"The DEM has no heights inside {name}. Pass one that covers it, or leave out --dem.")
         warnings.append(f"The DEM covers {share:.0%} of the scene. The rest was mapped without slopes.")
 
-    predictions = [Prediction(one, job.subfolder(str(number))) for number, one in enumerate(views)]
+    predictions = [Prediction(one, job.blocks(str(number))) for number, one in enumerate(views)]
     for prediction, date in zip(predictions, scenes, strict=True):
         job.wait_for(
-            prediction.run(model.network, workers=job.workers), f"{date.product.name}: mapping", len(prediction.lattice)
+            prediction.run(model.network, workers=job.compute), f"{date.product.name}: mapping", len(prediction.lattice)
         )
     probability = (
         products.only_new(predictions[0], predictions[1], options.threshold) if before else predictions[0].read

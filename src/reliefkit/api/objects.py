@@ -18,6 +18,7 @@ from reliefkit.errors import InputError
 from reliefkit.measure.cityjson import write_cityjson
 from reliefkit.measure.objects import BUILDING_COLUMNS, Objects
 from reliefkit.measure.regions import mask_of
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import RasterLike
 from reliefkit.raster.surface import Surface
 from reliefkit.raster.tiling import Window
@@ -45,6 +46,7 @@ def objects(
     footprints: str | os.PathLike[str] | None = None,
     pixel_size: float | None = None,
     z_unit: ZUnit | None = None,
+    bounds: Bounds | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -57,7 +59,7 @@ def objects(
     check_options(workers)
     folder = Path(out)
     with Inputs(pixel_size, z_unit) as inputs:
-        surface = inputs.surface(ndsm, NDSM.file)
+        surface = inputs.surface(ndsm, NDSM.file, bounds=bounds)
         _check_above_ground(surface)
         location = surface.location
         location = location.at(WORKING_SIZE) if max(location.pixel_size) < 0.8 * WORKING_SIZE else location

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from reliefkit.errors import InputError
 
 Several: TypeAlias = list[Any] | tuple[Any, ...]
+Device: TypeAlias = Literal["auto", "cpu", "cuda", "mps"]
 
 GDAL_CACHE = 256 * 2**20  # bytes. GDAL's default grows with the machine's memory.
 
 
 def listed(sources: object) -> list[Any]:
     return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
+
+
+def device_for(device: Device, scheduler: str | None) -> Device:
+    if scheduler and device not in ("auto", "cpu"):
+        raise InputError(f"A cluster's workers run on their CPUs. Leave out --device {device}, or --scheduler.")
+    return "cpu" if scheduler else device
 
 
 def check_options(workers: int | None, resolution: float | None = None, min_area: float = 0) -> None:

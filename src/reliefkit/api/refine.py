@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from reliefkit.api.companions import Companions
 from reliefkit.api.info import ImageInfo, SurfaceInfo
-from reliefkit.api.options import Several, check_options
+from reliefkit.api.options import Device, Several, check_options, device_for
 from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
+from reliefkit.api.sources import joined
 from reliefkit.errors import InputError
 from reliefkit.jobs.refine import products
 from reliefkit.jobs.refine.model import RefineModel
@@ -19,6 +20,7 @@ from reliefkit.jobs.refine.sampling import Mode
 from reliefkit.raster.bands import Bands
 from reliefkit.raster.imagery import Imagery
 from reliefkit.raster.location import SLACK
+from reliefkit.raster.mosaic import Bounds, within
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.surface import survey_surface
 from reliefkit.raster.units import ZUnit
@@ -64,8 +66,11 @@ def refine(  # type: ignore[misc]
     z_unit: ZUnit | None = None,
     resolution: float | None = None,
     bands: Bands | None = None,
-    device: Literal["cpu", "cuda", "mps"] = "cpu",
+    device: Device = "cpu",
+    bounds: Bounds | None = None,
+    mosaic: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> RefineResult | list[RefineResult]:
@@ -80,19 +85,21 @@ def refine(  # type: ignore[misc]
     """
     check_options(workers, resolution)
     options = _Options(_steps(steps, samples), samples, pixel_size, z_unit, resolution, bands, device)
-    loaded = RefineModel.load(find_model("refine", model), device)
+    loaded = RefineModel.load(find_model("refine", model), device_for(device, scheduler))
     companions = Companions.images(image, bands)
 
     def run(source: RasterLike, folder: Path) -> RefineResult:
-        with Raster.open(source) as raster:
+        with within(Raster.open(source), bounds) as raster:
             files = [layer.file for layer in products.LAYERS]
-            with result_folder(folder, files, [*raster.files, *companions.files], overwrite, workers, progress) as job:
+            inputs = [*raster.files, *companions.files]
+            state = raster.stamp, companions.stamps, loaded.source.stamp(), options
+            with result_folder(folder, files, inputs, overwrite, workers, progress, scheduler, state) as job:
                 report = _make(raster, companions, loaded, options, job)
         refined, sigma, filled, spread = (folder / layer.file for layer in products.LAYERS)
         layers = Raster.open(refined), Raster.open(sigma), Raster.open(filled)
         return RefineResult(folder, report, *layers, Raster.open(spread) if samples > 1 else None)
 
-    return for_each(dsm, out, run)
+    return for_each(joined(dsm, mosaic), out, run)
 
 
 def _steps(steps: int | None, samples: int) -> int:
@@ -115,8 +122,8 @@ def _make(
     step = surface.location.output_step(raster.name, options.resolution)
 
     with companions.covering(raster.name, surface.location) as images:
-        prediction = Prediction(products.view_of(surface, images), model.recipe, job.folder)
-        windows = prediction.run(model.network, Mode(options.steps, options.samples), workers=job.workers)
+        prediction = Prediction(products.view_of(surface, images), model.recipe, job.blocks())
+        windows = prediction.run(model.network, Mode(options.steps, options.samples), workers=job.compute)
         job.wait_for(windows, f"{raster.name}: refining", len(prediction.lattice))
 
     outputs = products.Products(surface, prediction, model.calibration, step, options.samples)

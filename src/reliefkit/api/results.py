@@ -11,15 +11,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import rasterio
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from reliefkit.api.options import GDAL_CACHE, Several
-from reliefkit.api.staging import staged
+from reliefkit.api.staging import KEPT, fingerprint, staged
 from reliefkit.errors import BatchError, InputError, ReliefkitError, first_problem
-from reliefkit.raster.blocks import usable_cores
+from reliefkit.raster import remote
+from reliefkit.raster.blocks import Workers, usable_cores
+from reliefkit.raster.cluster import Cluster
 from reliefkit.raster.reading import RasterLike
 from reliefkit.raster.writing import Writer
 from reliefkit.version import __version__
@@ -81,10 +84,17 @@ class Run:
     folder: Path
     workers: int
     progress: Progress
+    scheduler: str | None = None
 
-    def subfolder(self, name: str) -> Path:
-        (self.folder / name).mkdir()
-        return self.folder / name
+    @property
+    def compute(self) -> Workers:
+        """Where the windows of a network or a filter run. Writing is always done here."""
+        return Cluster(self.scheduler) if self.scheduler else self.workers
+
+    def blocks(self, name: str = "blocks") -> Path:
+        """A folder that a stopped run leaves for the next."""
+        (folder := self.folder / KEPT / name).mkdir(exist_ok=True)
+        return folder
 
     def wait_for(self, steps: Iterable[object], label: str, total: int) -> None:
         for done, _ in enumerate(steps, 1):
@@ -110,13 +120,19 @@ def result_folder(
     overwrite: bool,
     workers: int | None,
     progress: Progress | None,
+    scheduler: str | None = None,
+    depends_on: Sequence[object] = (),
 ) -> Iterator[Run]:
-    """A run that may write `files`, and ends by writing its preview and report."""
+    """A run that may write `files`, and ends by writing its preview and report.
+
+    It resumes from a stopped run's blocks if the `inputs` and all else that it `depends_on` are the same.
+    """
+    resume = fingerprint(inputs, files, depends_on) if depends_on else None
     with (
         rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE),
-        staged(folder, [*files, PREVIEW, REPORT], overwrite=overwrite, inputs=inputs) as scratch,
+        staged(folder, [*files, PREVIEW, REPORT], overwrite=overwrite, inputs=inputs, resume=resume) as scratch,
     ):
-        yield Run(scratch, workers or usable_cores(), progress or (lambda label, done, total: None))
+        yield Run(scratch, workers or usable_cores(), progress or (lambda label, done, total: None), scheduler)
 
 
 def for_each(
@@ -157,6 +173,8 @@ def folder_names(sources: Sequence[RasterLike]) -> list[str]:
 
 
 def _path_of(source: Any, number: int) -> Path:
+    if remote.is_url(source):
+        return Path("/", *(part for part in unquote(urlsplit(source).path).split("/") if part.strip(".")))
     if isinstance(source, str) or hasattr(type(source), "__fspath__"):
         return Path(source)
     return getattr(source, "path", None) or Path(f"array_{number}")

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from reliefkit.api.companions import Companions
-from reliefkit.api.inputs import Inputs, folder_of
+from reliefkit.api.inputs import Inputs
 from reliefkit.api.options import listed
 from reliefkit.api.results import read_report
+from reliefkit.api.sources import folder_of
 from reliefkit.errors import InputError
 from reliefkit.jobs.landslides.scene import survey_scene
 from reliefkit.jobs.landslides.sentinel2 import open_product

@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, overload
 
-import numpy as np
-
 from reliefkit.api.info import SurfaceInfo
 from reliefkit.api.inputs import Inputs
 from reliefkit.api.options import Several, check_options
 from reliefkit.api.results import Progress, Result, Run, for_each, result_folder
+from reliefkit.api.sources import joined
 from reliefkit.arrays import FloatArray
 from reliefkit.measure.terrain import Terrain
+from reliefkit.raster.mosaic import Bounds
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface
@@ -45,7 +45,10 @@ def terrain(  # type: ignore[misc]
     pixel_size: float | None = None,
     z_unit: ZUnit | None = None,
     resolution: float | None = None,
+    bounds: Bounds | None = None,
+    mosaic: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> TerrainResult | list[TerrainResult]:
@@ -59,21 +62,22 @@ def terrain(  # type: ignore[misc]
 
     def run(source: RasterLike, folder: Path) -> TerrainResult:
         with Inputs(pixel_size, z_unit) as inputs:
-            surface = inputs.surface(source)
+            surface = inputs.surface(source, bounds=bounds)
             cover = inputs.classes(classes, surface, surface.location)
-            with result_folder(folder, [DTM.file, NDSM.file], inputs.files, overwrite, workers, progress) as job:
+            files, state = [DTM.file, NDSM.file], ([raster.stamp for raster in inputs.rasters], pixel_size, z_unit)
+            with result_folder(folder, files, inputs.files, overwrite, workers, progress, scheduler, state) as job:
                 report = _make(surface, cover, resolution, job)
         return TerrainResult(folder, report, Raster.open(folder / DTM.file), Raster.open(folder / NDSM.file))
 
-    return for_each(dsm, out, run)
+    return for_each(joined(dsm, mosaic), out, run)
 
 
 def _make(surface: Surface, cover: Reader | None, resolution: float | None, job: Run) -> dict[str, Any]:
     name = surface.raster.name
     location = surface.location.for_output(name, resolution)
-    ground = Terrain(surface.read, surface.location, cover, job.folder)
-    job.wait_for(ground.run(job.workers), f"{name}: finding the ground", len(ground.lattice))
-    read = values_on(lambda window: np.stack(ground.read(window)), surface.location, 2, location)
+    ground = Terrain(surface.read, surface.location, cover, job.blocks())
+    job.wait_for(ground.run(job.compute), f"{name}: finding the ground", len(ground.lattice))
+    read = values_on(ground.read, surface.location, 2, location)
 
     def block(window: Window) -> list[FloatArray]:
         dtm, ndsm = rounded(read(window))

@@ -19,6 +19,7 @@ from reliefkit.cli import (
     models,
     objects,
     refine,
+    score,
     terrain,
     train,
     view,
@@ -43,6 +44,7 @@ for module in (
     demo,
     models,
     train,
+    score,
 ):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 

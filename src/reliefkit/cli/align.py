@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -8,8 +7,8 @@ from reliefkit.cli import shared
 
 
 def align(
-    moving: Annotated[Path, Argument(metavar="MOVING", help="The surface to move.", readable=False)],
-    reference: Annotated[Path, Argument(metavar="REFERENCE", help="The surface to move it onto.", readable=False)],
+    moving: Annotated[str, Argument(metavar="MOVING", help="The surface to move.")],
+    reference: Annotated[str, Argument(metavar="REFERENCE", help="The surface to move it onto.")],
     out: shared.Out,
     exclude: shared.Exclude = None,
     tilt: shared.Tilt = False,
@@ -17,6 +16,7 @@ def align(
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
     resolution: shared.Resolution = None,
+    bounds: shared.Bounds = None,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,

@@ -8,8 +8,8 @@ from reliefkit.cli import shared
 
 
 def change(
-    before: Annotated[Path, Argument(metavar="BEFORE", help="A surface, or a result folder.", readable=False)],
-    after: Annotated[Path, Argument(metavar="AFTER", help="A later one, on any grid.", readable=False)],
+    before: Annotated[str, Argument(metavar="BEFORE", help="A surface, or a result folder.")],
+    after: Annotated[str, Argument(metavar="AFTER", help="A later one, on any grid.")],
     out: shared.Out,
     exclude: shared.Exclude = None,
     within: Annotated[Path | None, Option(metavar="VECTOR", help="Give each of these polygons its volume.")] = None,
@@ -21,6 +21,7 @@ def change(
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
     resolution: shared.Resolution = None,
+    bounds: shared.Bounds = None,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,

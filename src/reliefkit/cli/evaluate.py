@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -8,18 +7,15 @@ from reliefkit.cli import shared
 
 
 def evaluate(
-    result: Annotated[
-        Path, Argument(metavar="RESULT", help="Heights, a mask or classes, or a result folder.", readable=False)
-    ],
-    reference: Annotated[
-        Path, Argument(metavar="REFERENCE", help="A raster, check points, or polygons for a mask.", readable=False)
-    ],
+    result: Annotated[str, Argument(metavar="RESULT", help="Heights, a mask or classes, or a result folder.")],
+    reference: Annotated[str, Argument(metavar="REFERENCE", help="A raster, check points, or polygons for a mask.")],
     out: shared.Out,
     classes: shared.Classes = None,
-    baseline: Annotated[Path | None, Option(metavar="RASTER", help="Another result to compare this one with.")] = None,
+    baseline: Annotated[str | None, Option(metavar="RASTER", help="Another result to compare this one with.")] = None,
     points_crs: shared.PointsCrs = None,
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
+    bounds: shared.Bounds = None,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,

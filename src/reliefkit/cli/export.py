@@ -9,7 +9,7 @@ from reliefkit.cli import shared
 
 
 def export(
-    source: Annotated[Path, Argument(metavar="RESULT_DIR", help="A result folder or a DEM.", readable=False)],
+    source: Annotated[str, Argument(metavar="RESULT_DIR", help="A result folder or a DEM.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="Ending in .glb, .obj, .ply or .stl.")],
     error: Annotated[float | None, Option(metavar="METRES", help="The most allowed. By default, half a pixel.")] = None,
     image: shared.Photo = None,

@@ -17,6 +17,7 @@ def grid(
     ] = None,
     statistic: Annotated[Literal["max", "median"], Option(help="Of the points in a cell of the DSM.")] = "max",
     z_unit: shared.ZUnit = None,
+    bounds: shared.Bounds = None,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,

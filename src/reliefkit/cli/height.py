@@ -8,7 +8,7 @@ from reliefkit.cli import shared
 
 
 def height(
-    image: Annotated[list[Path], Argument(metavar="IMAGE...", help="With pixels of 2 cm to 2 m.", readable=False)],
+    image: Annotated[list[str], Argument(metavar="IMAGE...", help="With pixels of 2 cm to 2 m.")],
     out: shared.Out,
     dem: shared.Dems = None,
     dem_kind: Annotated[Literal["terrain", "surface"] | None, Option(help="Of the DEM, if it cannot be told.")] = None,
@@ -22,7 +22,10 @@ def height(
     bands: shared.Bands = None,
     average_flips: Annotated[bool, Option("--average-flips", help="Average 8 flips and rotations.")] = False,
     device: shared.Device = "cpu",
+    bounds: shared.Bounds = None,
+    mosaic: shared.Mosaic = False,
     workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     quiet: shared.Quiet = False,

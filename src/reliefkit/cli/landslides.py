@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,12 +8,12 @@ from reliefkit.cli import shared
 
 def landslides(
     scene: Annotated[
-        list[Path],
-        Argument(metavar="SCENE...", help="SAFE, zip, folder of bands, STAC item or raster.", readable=False),
+        list[str],
+        Argument(metavar="SCENE...", help="SAFE, zip, folder of bands, STAC item or raster."),
     ],
     out: shared.Out,
     dem: shared.Dems = None,
-    before: Annotated[Path | None, Option(metavar="SCENE", help="Keep only what is new since this scene.")] = None,
+    before: Annotated[str | None, Option(metavar="SCENE", help="Keep only what is new since this scene.")] = None,
     min_area: Annotated[float, Option(metavar="M2", help="Drop smaller landslides.")] = 300.0,
     threshold: Annotated[float | None, Option(metavar="P", help="By default, the model's own.")] = None,
     offset: shared.Offset = None,
@@ -24,7 +23,10 @@ def landslides(
     resolution: shared.Resolution = None,
     bands: shared.Bands = None,
     device: shared.Device = "cpu",
+    bounds: shared.Bounds = None,
+    mosaic: shared.Mosaic = False,
     workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     quiet: shared.Quiet = False,

@@ -8,7 +8,7 @@ from reliefkit.cli import shared
 
 
 def objects(
-    ndsm: Annotated[Path, Argument(metavar="RESULT_DIR_OR_NDSM", help="Heights above ground.", readable=False)],
+    ndsm: Annotated[str, Argument(metavar="RESULT_DIR_OR_NDSM", help="Heights above ground.")],
     out: shared.Out,
     classes: shared.Classes = None,
     footprints: Annotated[
@@ -16,6 +16,7 @@ def objects(
     ] = None,
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
+    bounds: shared.Bounds = None,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,

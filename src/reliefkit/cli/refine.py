@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -8,10 +7,10 @@ from reliefkit.cli import shared
 
 
 def refine(
-    dsm: Annotated[list[Path], Argument(metavar="DSM...", help="Best with pixels of 0.3 to 1 m.", readable=False)],
+    dsm: Annotated[list[str], Argument(metavar="DSM...", help="Best with pixels of 0.3 to 1 m.")],
     out: shared.Out,
     image: Annotated[
-        list[Path] | None, Option(metavar="ORTHO", help="An orthophoto or a folder of them. May be repeated.")
+        list[str] | None, Option(metavar="ORTHO", help="An orthophoto or a folder of them. May be repeated.")
     ] = None,
     steps: Annotated[int | None, Option(metavar="N", help="1 has the least error; more give a crisper sample.")] = None,
     samples: Annotated[int, Option(metavar="N", help="Average this many samples, and write their spread.")] = 1,
@@ -21,7 +20,10 @@ def refine(
     resolution: shared.Resolution = None,
     bands: shared.Bands = None,
     device: shared.Device = "cpu",
+    bounds: shared.Bounds = None,
+    mosaic: shared.Mosaic = False,
     workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     quiet: shared.Quiet = False,

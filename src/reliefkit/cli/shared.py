@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from reliefkit.errors import BatchError
 
@@ -17,17 +17,22 @@ PixelSize = Annotated[float | None, Option(metavar="METRES", help="Of the input,
 ZUnit = Annotated[Literal["m", "ft", "us-ft"] | None, Option(help="Of the input's heights, if it does not say.")]
 Resolution = Annotated[float | None, Option(metavar="METRES", help="Of the output. By default, the input's grid.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="By number or name, e.g. 3,2,1; or one grey band.")]
-Dems = Annotated[list[Path] | None, Option(metavar="DEM", help="On any grid, or a folder of tiles. May be repeated.")]
+Dems = Annotated[list[str] | None, Option(metavar="DEM", help="On any grid, or a folder of tiles. May be repeated.")]
 Offset = Annotated[
     float | None, Option(metavar="N", help="Added to a scene's values, 0 or 1000, if it cannot be told.")
 ]
-Classes = Annotated[Path | None, Option(metavar="RASTER", help="Land cover on any grid, or a result folder with it.")]
-Exclude = Annotated[Path | None, Option(metavar="MASK", help="Ground that is not stable: polygons or a raster.")]
-Photo = Annotated[Path | None, Option(metavar="ORTHO", help="A photo to drape, on any grid.")]
+Classes = Annotated[str | None, Option(metavar="RASTER", help="Land cover on any grid, or a result folder with it.")]
+Exclude = Annotated[str | None, Option(metavar="MASK", help="Ground that is not stable: polygons or a raster.")]
+Photo = Annotated[str | None, Option(metavar="ORTHO", help="A photo to drape, on any grid.")]
 Tilt = Annotated[bool, Option("--tilt", help="Also fit a tilt.")]
 PointsCrs = Annotated[str | None, Option(metavar="CRS", help="Of a table of points, if not the raster's or WGS 84.")]
-Device = Annotated[Literal["cpu", "cuda", "mps"], Option(help="A GPU needs the train extra.")]
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="A GPU needs the train extra.")]
+Job = Annotated[Literal["height", "refine", "landslides"], Argument(metavar="JOB", help="height, refine or landslides")]
+Data = Annotated[Path, Argument(metavar="DATA_DIR", help="A folder of inputs and their labels.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. By default, one for each core.")]
+Bounds = Annotated[str | None, Option(metavar="L,B,R,T", help="Only this area, in the input's CRS.")]
+Mosaic = Annotated[bool, Option("--mosaic", help="Treat the inputs, or a folder of tiles, as one raster.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster to compute on.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress, warnings or summary.")]
@@ -35,6 +40,10 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress, warning
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=1, default=str))
+
+
+def listing(figures: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
 
 
 @contextmanager

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument
@@ -8,13 +7,16 @@ from reliefkit.cli import shared
 
 
 def terrain(
-    dsm: Annotated[list[Path], Argument(metavar="DSM...", help="A surface model, or a result folder.", readable=False)],
+    dsm: Annotated[list[str], Argument(metavar="DSM...", help="A surface model, or a result folder.")],
     out: shared.Out,
     classes: shared.Classes = None,
     pixel_size: shared.PixelSize = None,
     z_unit: shared.ZUnit = None,
     resolution: shared.Resolution = None,
+    bounds: shared.Bounds = None,
+    mosaic: shared.Mosaic = False,
     workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     quiet: shared.Quiet = False,

@@ -1,32 +1,40 @@
 import logging
+import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import reliefkit
 from reliefkit.cli import shared
 
 
 def train(
-    job: Annotated[
-        Literal["height", "refine", "landslides"], Argument(metavar="JOB", help="height, refine or landslides")
-    ],
-    data: Annotated[Path, Argument(metavar="DATA_DIR", help="The folder that the recipe's patterns start from.")],
+    job: shared.Job,
+    data: shared.Data,
     out: shared.Out,
-    recipe: Annotated[Path, Option(metavar="TOML", help="What to train, on which tiles, and for how long.")],
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where to train.")] = "auto",
+    start: Annotated[str | None, Option("--from", metavar="MODEL", help="The model to fine-tune.")] = None,
+    recipe: Annotated[Path | None, Option(metavar="TOML", help="What to train, on which sites, and how.")] = None,
+    minutes: Annotated[float | None, Option(metavar="N", help="How long to train. Fine-tuning takes 10.")] = None,
+    z_unit: shared.ZUnit = None,
+    trust_data: Annotated[bool, Option("--trust-data", help="Skip the checks for shifts, feet and DSMs.")] = False,
+    device: shared.Device = "auto",
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Train a model from a recipe. The same command resumes an interrupted run."""
+    """Fine-tune a model on your own data, or train one from a recipe.
+
+    With neither --from nor --recipe, the default model is fine-tuned. The same command resumes an interrupted run.
+    """
+    leader = os.environ.get("RANK", "0") == "0"  # of the processes that a launcher starts
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("reliefkit").setLevel(logging.ERROR if quiet else logging.INFO)
-    model = reliefkit.train(job, data, out, recipe=recipe, device=device, overwrite=overwrite)
-    if json:
+    logging.getLogger("reliefkit").setLevel(logging.INFO if leader and not quiet else logging.WARNING)
+    options = {"start": start, "recipe": recipe, "minutes": minutes, "z_unit": z_unit, "trust_data": trust_data}
+    model = reliefkit.train(job, data, out, **options, device=device, overwrite=overwrite)  # type: ignore[arg-type]
+    if leader and json:
         shared.print_json({"folder": model.folder, **model.manifest.model_dump()})
-    elif not quiet:
-        print(f"{model.folder}, on the data held out:")
+    elif leader and not quiet:
+        print(f"{model.folder}, on the ground held out:")
         for name, figures in model.manifest.scores.items():
-            print(f"  {name}: " + ", ".join(f"{key} {value:.2f}" for key, value in figures.items()))
+            print(f"  {name}: {shared.listing(figures)}")

@@ -10,7 +10,7 @@ from reliefkit.cli import shared
 
 
 def view(
-    source: Annotated[Path, Argument(metavar="RESULT_DIR_OR_RASTER", help="A result folder or a DEM.", readable=False)],
+    source: Annotated[str, Argument(metavar="RESULT_DIR_OR_RASTER", help="A result folder or a DEM.")],
     out: Annotated[
         Path | None, Option("--out", "-o", metavar="HTML", help="Write one file that can be mailed.")
     ] = None,

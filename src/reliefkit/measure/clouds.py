@@ -33,6 +33,8 @@ EMPTIEST = 2000  # cells for each point
 _MAP_UNIT, _HEIGHT_CRS, _HEIGHT_UNIT = 3076, 4096, 4099  # GeoTIFF keys
 _UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 POINT = np.dtype([("cell", "u4"), ("z", "f4"), ("class", "u1"), ("first", "?"), ("colour", "u2", 3)])
+Box = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,8 @@ def _local_density(cloud: Cloud) -> float:
 class Bins:
     """Points by block. Cells count from the CRS's origin, so that grids made apart line up."""
 
-    def __init__(self, clouds: Sequence[Cloud], resolution: float, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, clouds: Sequence[Cloud], resolution: float, folder: Path, box: Box | None = None) -> None:
+        self.folder, self.box = folder, box
         first = next((cloud for cloud in clouds if cloud.box.crs), clouds[0])
         self.crs = first.box.crs
         for cloud in clouds:
@@ -105,6 +107,12 @@ class Bins:
         self.class_counts = np.zeros(256, np.int64)
         self.brightest = 0
         self._corners: list[tuple[int, int, int, int]] = []
+
+    def touches(self, cloud: Cloud) -> bool:
+        corners = np.array([cloud.box.transform @ corner for corner in ((0, 0), (0, 1), (1, 0), (1, 1))])
+        x, y = to_crs(cloud.box.crs, self.crs)(*corners.T)
+        left, bottom, right, top = self.box or (-math.inf, -math.inf, math.inf, math.inf)
+        return bool(x.max() >= left and x.min() <= right and y.max() >= bottom and y.min() <= top)
 
     def add(self, cloud: Cloud) -> Iterator[None]:
         """Yields after each chunk."""
@@ -120,7 +128,8 @@ class Bins:
     def layout(self) -> tuple[Grid, Window]:
         """The grid around the points, and where it lies among the cells."""
         if not self._corners:
-            raise InputError("Every point is classed as noise or withheld. Check the files.")
+            outside = ", or is outside --bounds" if self.box else ""
+            raise InputError(f"Every point is classed as noise or withheld{outside}. Check the files.")
         corners = np.array(self._corners)
         area = Window(*corners[:, :2].min(axis=0).tolist(), *(corners[:, 2:].max(axis=0) + 1).tolist())
         if math.prod(area.shape) > max(EMPTIEST * self.class_counts.sum(), 1e7):
@@ -141,11 +150,13 @@ class Bins:
     def _add(self, cloud: Cloud, chunk: laspy.ScaleAwarePointRecord) -> None:
         classes = np.asarray(chunk.classification)
         kept = (classes != NOISE[0]) & (classes != NOISE[1]) & (np.asarray(chunk.withheld) == 0)
+        x, y = to_crs(cloud.box.crs, self.crs)(np.asarray(chunk.x), np.asarray(chunk.y))
+        if self.box:
+            kept &= (x >= self.box[0]) & (y > self.box[1]) & (x < self.box[2]) & (y <= self.box[3])
         if not kept.all():
-            chunk, classes = chunk[kept], classes[kept]
+            chunk, classes, x, y = chunk[kept], classes[kept], x[kept], y[kept]
         if not len(chunk):
             return
-        x, y = to_crs(cloud.box.crs, self.crs)(np.asarray(chunk.x), np.asarray(chunk.y))
         rows, cols = (np.floor(at / size).astype(np.int64) for at, size in zip((-y, x), self.cell, strict=True))
         top, left = int(rows.min()), int(cols.min())
         self._corners.append((top, left, int(rows.max()), int(cols.max())))

@@ -52,7 +52,7 @@ class Gridding:
         """Reduce every block to its cells, and then span the ground. Yields `len(self)` times."""
         blocks = (Window(row * SIDE, col * SIDE, (row + 1) * SIDE, (col + 1) * SIDE) for row, col in self.bins.blocks)
         yield from map_windows(self._reduce, blocks, workers)
-        yield from map_windows(self._span, self._lattice if self.has_ground else (), workers)
+        yield from self._ground.fill(self._span, workers) if self.has_ground else ()
 
     def read(self, window: Window) -> list[Array]:
         """An array for each of `layers`."""
@@ -100,10 +100,9 @@ class Gridding:
             cells[_TOP, at] = (z[starts + (counts - 1) // 2] + z[starts + counts // 2]) / 2
         np.save(self._path(block), cells.reshape(-1, SIDE, SIDE))
 
-    def _span(self, window: Window) -> None:
+    def _span(self, window: Window) -> FloatArray | None:
         ground = self._cells(window, slice(_GROUND, _GROUND + 1))[0]
-        if not np.isnan(ground).all():
-            self._ground.put(window, np.stack([spanned(ground), np.ones_like(ground)]))
+        return None if np.isnan(ground).all() else np.stack([spanned(ground), np.ones_like(ground)])
 
     def _cells(self, window: Window, bands: slice) -> FloatArray:
         area = Window(*np.add(window, self._area[:2] * 2).tolist())

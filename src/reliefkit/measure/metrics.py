@@ -33,8 +33,28 @@ def coverage(error: FloatArray, sigma: FloatArray) -> float:
     return float(np.mean(abs(error) <= Z90 * sigma))
 
 
+class Errors:
+    """Figures over more errors than memory holds."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(5)
+
+    def add(self, error: FloatArray, sigma: FloatArray | float = 0) -> None:
+        covered = np.sum(abs(error) <= Z90 * sigma)
+        error = error[np.isfinite(error)].astype(float)
+        self._sums += np.array([error.size, error @ error, abs(error).sum(), error.sum(), covered])
+
+    def figures(self) -> dict[str, float]:
+        square, mae, bias, covered = (self._sums[1:] / max(self._sums[0], 1)).tolist()
+        return {"rmse": math.sqrt(square), "mae": mae, "bias": bias, "coverage": covered} if self._sums[0] else {}
+
+
+def mask_counts(found: BoolArray, true: BoolArray) -> tuple[int, int, int]:
+    return int((found & true).sum()), int(found.sum()), int(true.sum())
+
+
 def mask_scores(found: BoolArray, true: BoolArray) -> dict[str, float]:
-    return scores_of_counts(int((found & true).sum()), int(found.sum()), int(true.sum()))
+    return scores_of_counts(*mask_counts(found, true))
 
 
 def scores_of_counts(hits: int, found: int, true: int) -> dict[str, float]:

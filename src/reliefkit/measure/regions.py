@@ -8,8 +8,6 @@ import numpy as np
 import shapely
 from affine import Affine
 from rasterio import features
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from reliefkit.arrays import Array, BoolArray
 from reliefkit.raster.blocks import map_windows
@@ -22,6 +20,8 @@ BLOCK = 1024
 
 def outlines(mask: Mask, shape: Shape, workers: int = 1) -> Array:
     """One geometry for each group of pixels that touch, if only at a corner, whatever blocks it crosses."""
+    from scipy import sparse  # slow to import, and most jobs trace nothing
+    from scipy.sparse import csgraph
 
     def trace(window: Window) -> list[shapely.Geometry]:
         inside = mask(window)

@@ -10,7 +10,7 @@ import numpy as np
 
 from reliefkit.arrays import FloatArray
 from reliefkit.measure.ground import Lows, find_ground
-from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.blocks import BlockStore, Workers
 from reliefkit.raster.classes import FLAT, Cover
 from reliefkit.raster.location import Location
 from reliefkit.raster.resampling import Reader, padded
@@ -26,20 +26,23 @@ class Terrain:
     """The ground under `dsm`, found on coarse cells in a scratch folder, and read on the DSM's own pixels."""
 
     def __init__(self, dsm: Reader, location: Location, classes: Reader | None, folder: Path) -> None:
-        self.location = location
-        self.dsm = padded(dsm, location.grid.shape, 1)
-        self.classes = classes
-        size = max(CELL, *location.pixel_size)
-        self.step = max(round(size / location.pixel_size[0]), 1), max(round(size / location.pixel_size[1]), 1)
-        self.shape = location.grid.coarsened(self.step, slack=0).shape
+        # With north at the top, the cells fall on the same ground however the file is stored.
+        turn, stored = location.orientation, location.grid.shape
+        self.dsm = turn.upright(padded(dsm, stored, 1), stored)
+        self.classes = turn.upright(classes, stored) if classes else None
+        self.read = turn.as_stored(self._read, stored)
+        self.pixel_size = location.pixel_size[:: -1 if turn.transposed else 1]
+        size, (rows, cols) = max(CELL, *self.pixel_size), turn.turned(stored)
+        self.step = max(round(size / self.pixel_size[0]), 1), max(round(size / self.pixel_size[1]), 1)
+        self.shape = -(-rows // self.step[0]), -(-cols // self.step[1])
         self.lattice = Lattice.fitted(self.shape, WINDOW, OVERLAP, 1)
         self._store = BlockStore(folder, self.lattice, 3, "float32")
 
-    def run(self, workers: int) -> Iterator[Window]:
+    def run(self, workers: Workers) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""
-        return (window for window, _ in map_windows(self._find, self.lattice, workers))
+        return self._store.fill(self._find, workers)
 
-    def read(self, window: Window) -> list[FloatArray]:
+    def _read(self, window: Window) -> FloatArray:
         """The ground, and the height above it. Both are NaN where the DSM is."""
         (tall, wide), around = self.step, window.grown(2)
         cells = Window(
@@ -63,26 +66,26 @@ class Terrain:
         total, count = (cv2.GaussianBlur(of, (3, 3), 0.6) for of in (np.where(touching > 0, above, 0), touching))
         ground = ground + total / np.maximum(count, 0.5)
         ground = window.cut(np.where(above < -BLUNDER, ground, np.minimum(ground, dsm)), around)
-        return [ground, np.maximum(window.cut(dsm, around) - ground, 0)]
+        return np.stack([ground, np.maximum(window.cut(dsm, around) - ground, 0)])
 
     def _pixels(self, cells: Window) -> Window:
         return Window(*(edge * by for edge, by in zip(cells, self.step * 2, strict=True)))
 
-    def _find(self, window: Window) -> None:
+    def _find(self, window: Window) -> FloatArray | None:
         inside = window.overlap(Window.whole(self.shape))
         layers = np.empty((4, *inside.shape), np.float32)
         for cells in inside.blocks(max(1024 // max(self.step), 1)):
             cells.cut(layers, inside)[:] = self._lowest(cells)
         heights, down, across, cover = layers
         if np.isnan(heights).all():
-            return
-        cell = float(np.mean(np.multiply(self.step, self.location.pixel_size)))
+            return None
+        cell = float(np.mean(np.multiply(self.step, self.pixel_size)))
         # Land cover is least sure at its borders.
         flat = cv2.erode(np.isin(cover, FLAT).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
         ground, seen = find_ground(Lows(heights, down, across, cell), flat, cover == Cover.BUILDING)
         block = np.zeros((3, *window.shape), np.float32)
         inside.cut(block, window)[:] = ground, seen, np.ones_like(ground)
-        self._store.put(window, block)
+        return block
 
     def _lowest(self, cells: Window) -> list[FloatArray]:
         """Each cell's lowest pixel: its height, its metres down and across from the centre, and its class."""
@@ -99,7 +102,7 @@ class Terrain:
 
         down, across = (
             (index - (count - 1) / 2) * size
-            for index, count, size in zip(np.divmod(at, wide), self.step, self.location.pixel_size, strict=True)
+            for index, count, size in zip(np.divmod(at, wide), self.step, self.pixel_size, strict=True)
         )
         cover = picked(by_cell(self.classes(pixels)[0])) if self.classes else np.full(at.shape, np.nan)
         return [picked(heights), down, across, cover]

@@ -40,9 +40,12 @@ class Stretch:
         """(bands, rows, cols) in 0 to 1. The ends roll off, so that bright roofs and shadows keep detail."""
         level = (image - self.low[:, None, None]) / (self.high - self.low)[:, None, None]
         middle = np.clip(level, 0, 1)
-        beyond = level - middle
+        stretched: FloatArray = 0.08 + 0.72 * np.exp(self.gamma * np.log(np.maximum(middle, 1e-20)))  # faster than **
+        outside = (level < 0) | (level > 1)
+        beyond = level[outside] - middle[outside]
         room = np.where(beyond > 0, np.float32(0.2), np.float32(0.08))
-        return np.asarray(0.08 + 0.72 * middle**self.gamma + room * np.tanh(0.72 * beyond / room))
+        stretched[outside] += room * np.tanh(0.72 * beyond / room)
+        return stretched
 
 
 def fill_holes(image: FloatArray) -> FloatArray:

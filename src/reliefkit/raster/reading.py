@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import math
 import os
 import threading
 import warnings
@@ -19,6 +21,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.errors import InputError
+from reliefkit.files import file_states
+from reliefkit.raster import remote
 from reliefkit.raster.grid import Grid
 from reliefkit.raster.tiling import Shape, Window
 
@@ -27,8 +31,10 @@ if TYPE_CHECKING:
 
 RasterLike: TypeAlias = "str | os.PathLike[str] | Raster | xarray.DataArray"
 
-MAX_PIXELS = 10**11
+ENDINGS = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".hgt", ".asc", ".img")
+MAX_PIXELS, MAX_SIDE, MAX_BLOCK = 10**11, 10**7, 10**9
 LARGEST_VALUE = 1e30  # beyond this, a number is some program's fill, tagged or not
+_opening = threading.Lock()  # Python's warning filters are not safe to change from two threads
 
 
 class Raster:
@@ -36,10 +42,10 @@ class Raster:
 
     def __init__(self, location: str, name: str, memory: rasterio.MemoryFile | None = None) -> None:
         self.name = name
-        self.path = None if memory else Path(location)
+        self.path = None if memory or remote.is_url(location) else Path(location)
         self._location = location
         self._memory = memory
-        self._handle: Any = None
+        self._idle: list[Any] = []
         self._lock = threading.Lock()
         with self, self._dataset() as dataset:
             if not dataset.count:
@@ -49,18 +55,38 @@ class Raster:
             self.names: tuple[str, ...] = tuple(text or "" for text in dataset.descriptions)
             self.units: tuple[str, ...] = tuple(text or "" for text in dataset.units)
             self.roles: tuple[str, ...] = tuple(role.name for role in dataset.colorinterp)
-            self.files = () if memory else tuple(Path(file) for file in dataset.files)
+            self.files = tuple(Path(file) for file in dataset.files) if self.path else ()
             self.palette: dict[int, tuple[int, ...]] = dataset.colormap(1) if self.roles[0] == "palette" else {}
             self.scales, self.offsets = (np.array(v, np.float32) for v in (dataset.scales, dataset.offsets))
-        if self.grid.shape[0] * self.grid.shape[1] > MAX_PIXELS:
-            raise InputError(f"{name} claims {self.grid.shape} pixels, over the limit of 100 gigapixels. Split it.")
+            block_values = math.prod(dataset.block_shapes[0]) * dataset.count
+        self.check_size()
+        if block_values > MAX_BLOCK:
+            raise InputError(
+                f"{name} is stored in blocks over the limit of a billion values. Save it with -co TILED=YES."
+            )
         if self.dtype.startswith("complex"):
             raise InputError(f"{name} holds complex numbers, as radar data does. Pass a raster of real values.")
+
+    def check_size(self) -> None:
+        if math.prod(self.grid.shape) > MAX_PIXELS or max(self.grid.shape) > MAX_SIDE:
+            raise InputError(
+                f"{self.name} claims {self.grid.shape} pixels, over the limit of 100 gigapixels, "
+                "or of 10 million a side. Split it."
+            )
+
+    @property
+    def stamp(self) -> object:
+        """Something that changes when the raster does."""
+        if self._memory:
+            return hashlib.sha256(self._memory.getbuffer()).hexdigest()
+        return [ascii(self._location), file_states(self.files)] if self.path else remote.version_of(self._location)
 
     @classmethod
     def open(cls, source: RasterLike) -> Raster:
         if isinstance(source, Raster):
             return source
+        if remote.is_url(source):
+            return cls(str(source), remote.name_of(str(source)))
         if isinstance(source, str | os.PathLike):
             path = Path(source)
             if not path.exists():
@@ -154,23 +180,38 @@ class Raster:
     def close(self) -> None:
         """Free the file. It opens again if it is read."""
         with self._lock:
-            if self._handle is not None:
-                self._handle.close()
-            self._handle = None
+            while self._idle:
+                self._idle.pop().close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker opens the file for itself, or is sent the array."""
+        return vars(self) | {"_idle": [], "_lock": None, "_memory": self._memory and bytes(self._memory.getbuffer())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+        if self._memory:
+            self._memory = rasterio.MemoryFile(state["_memory"])
+            self._location = self._memory.name
 
     def __repr__(self) -> str:
         return f"Raster({self.name!r}, bands={len(self.names)}, shape={self.grid.shape})"
 
     @contextmanager
     def _dataset(self) -> Iterator[Any]:
+        """A handle that no other thread is using, so that threads decode side by side."""
+        location = remote.for_gdal(self._location) if remote.is_url(self._location) else self._location
         try:
             with self._lock:
-                if self._handle is None:
-                    with ungeoreferenced_allowed():
-                        self._handle = rasterio.open(self._location)
-                yield self._handle
+                handle = self._idle.pop() if self._idle else None
+            if handle is None:
+                with _opening, ungeoreferenced_allowed():
+                    handle = rasterio.open(location)
+            try:
+                yield handle
+            finally:
+                self._idle.append(handle)
         except RasterioError as error:
-            cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+            cause = " ".join(str(error.__cause__ or error).replace(location, self.name).split()).rstrip(".")
             raise InputError(
                 f"{self.name} cannot be read as a raster ({cause}). Check that it is complete and opens in QGIS."
             ) from error

@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
-from scipy import sparse
 
 from reliefkit.arrays import FloatArray
 from reliefkit.raster.tiling import Shape, Window
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Reader = Callable[[Window], FloatArray]
 """Gives the (bands, rows, cols) values in a window, with NaN for nodata."""
@@ -66,6 +70,12 @@ def padded(source: Reader, shape: Shape, bands: int) -> Reader:
     return read
 
 
+def held(source: Reader, area: Window) -> Reader:
+    """`source`, with `area` read once and kept."""
+    values = source(area)
+    return lambda window: window.cut(values, area) if window.overlap(area) == window else source(window)
+
+
 def resize(values: FloatArray, shape: Shape) -> FloatArray:
     """(bands, rows, cols) values in memory, over the same ground in another shape."""
     reader = Resampled.to_shape(lambda window: window.cut(values), values.shape[1:], len(values), shape)
@@ -74,13 +84,16 @@ def resize(values: FloatArray, shape: Shape) -> FloatArray:
 
 def _apply(down: sparse.csr_array, across: sparse.csr_array, band: FloatArray) -> FloatArray:
     # Sparse products run along rows only, so one transposition is needed: of the smaller array.
+    band = band.astype(np.float32, copy=False)
     if down.shape[0] < down.shape[1]:
-        return np.asarray((across @ (down @ band).T).T)
-    return np.asarray(down @ (across @ band.T).T)
+        return np.asarray(cv2.transpose(across @ cv2.transpose(down @ band)))
+    return np.asarray(down @ cv2.transpose(across @ cv2.transpose(band)))
 
 
 def _filter(span: tuple[int, int], step: float, length: int) -> tuple[sparse.csr_array, int, int]:
     """The (target, source) weights along one axis, and the span of source pixels that they use."""
+    from scipy import sparse  # slow to import, and many runs resample nothing
+
     radius = max(step, 1.0)
     centres = (np.arange(*span) + 0.5) * step - 0.5
     sources = np.ceil(centres - radius).astype(int)[:, None] + np.arange(math.ceil(2 * radius) + 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,14 @@ class Window(NamedTuple):
         for top, left in product(range(self.top, self.bottom, size), range(self.left, self.right, size)):
             yield Window(top, left, top + size, left + size).overlap(self)
 
+    def parts(self, size: int) -> list[Window]:
+        """As `blocks`, but all of about one size, so that there are no slivers."""
+        counts = (math.ceil(side / size) for side in self.shape)
+        edges = (
+            np.linspace(*span, count + 1).astype(int).tolist() for span, count in zip(self.ranges, counts, strict=True)
+        )
+        return [Window(top, left, bottom, right) for (top, bottom), (left, right) in product(*map(pairwise, edges))]
+
 
 class Lattice:
     """Overlapping square windows over a scene, with weights that sum to one at every pixel.
@@ -84,8 +92,10 @@ class Lattice:
         lefts = [left for left in self._cols if area.left - self.size < left < area.right]
         return (Window(top, left, top + self.size, left + self.size) for top, left in product(tops, lefts))
 
-    def weights(self, window: Window) -> FloatArray:
-        return np.outer(self._rows[window.top], self._cols[window.left])
+    def weights(self, window: Window, part: Window | None = None) -> FloatArray:
+        """Of one of its windows, or of a part of that."""
+        top, left, bottom, right = np.subtract(part or window, window[:2] * 2)
+        return np.outer(self._rows[window.top][top:bottom], self._cols[window.left][left:right])
 
 
 def _axis_weights(length: int, size: int, overlap: int) -> dict[int, FloatArray]:

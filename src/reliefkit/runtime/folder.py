@@ -5,7 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
+import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -51,7 +54,9 @@ class Model:
 
     def graph_for(self, device: str) -> Path | None:
         """The file for ONNX Runtime, or None where PyTorch must run the model: on a GPU, or if it has no graph."""
-        if device == "cpu" and GRAPH in self.manifest.sha256:
+        if device not in ("auto", "cpu", "cuda", "mps"):
+            raise ModelError(f"There is no device {device}. Pass auto, cpu, cuda or mps.")
+        if GRAPH in self.manifest.sha256 and (device == "cpu" or (device == "auto" and not _has_gpu())):
             return self.file(GRAPH)
         require("torch", extra="train", purpose=f"Running {self.name} on {device}")
         return None
@@ -68,6 +73,15 @@ class Model:
             raise ModelError(f"{self.name} is damaged ({first_problem(error)}). Copy the model again.") from error
 
 
+def _has_gpu() -> bool:
+    """PyTorch takes seconds to import, so it is asked only where a GPU could be."""
+    if find_spec("torch") is None or not (sys.platform == "darwin" or shutil.which("nvidia-smi")):
+        return False
+    from reliefkit.runtime.pytorch import find_device
+
+    return find_device("auto").type != "cpu"
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -76,7 +90,15 @@ def sha256(path: Path) -> str:
 def write_manifest(folder: Path, job: str, **sections: Any) -> None:
     """Describe the graph and weights that are in `folder`."""
     hashes = {name: sha256(folder / name) for name in (GRAPH, WEIGHTS) if (folder / name).exists()}
-    manifest = Manifest.model_validate({"format": FORMAT, "job": job, **sections, "sha256": hashes})
+    _write(folder, Manifest.model_validate({"format": FORMAT, "job": job, **sections, "sha256": hashes}))
+
+
+def rewrite_manifest(model: Model, **sections: Any) -> Model:
+    _write(model.folder, model.manifest.model_copy(update=sections))
+    return read_model(model.folder, model.name)
+
+
+def _write(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 

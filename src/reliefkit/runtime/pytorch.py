@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
 
 from reliefkit.arrays import FloatArray
 from reliefkit.errors import ModelError
+from reliefkit.runtime.batching import batched
+
+BATCH = 8  # windows at most
 
 
 def find_device(name: str) -> torch.device:
@@ -25,8 +30,21 @@ def find_device(name: str) -> torch.device:
 
 def download(kind: Any, name: str, **options: Any) -> Any:
     """A pretrained network of a transformers or diffusers class, from Hugging Face or a folder."""
-    try:
+    with _downloading(name):
         return kind.from_pretrained(name, use_safetensors=True, **options)
+
+
+def download_weights(name: str) -> dict[str, torch.Tensor]:
+    from huggingface_hub import hf_hub_download
+
+    with _downloading(name):
+        return load_file(hf_hub_download(name, "model.safetensors"))
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ModelError(
             f"{name} could not be downloaded. Check the connection and, "
@@ -35,16 +53,24 @@ def download(kind: Any, name: str, **options: Any) -> Any:
 
 
 def runner(network: nn.Module, method: str = "forward") -> Callable[..., FloatArray]:
-    """One of the network's methods as a function of arrays, on whichever device it is."""
+    """One of the network's methods as a function of arrays, for a batch of one, on whichever device it is."""
     device = next(network.parameters()).device
+    on_cuda = device.type == "cuda"
 
     def run(*inputs: FloatArray) -> FloatArray:
-        with torch.inference_mode():
-            tensors = (torch.from_numpy(values).to(device) for values in inputs)
-            answer: FloatArray = getattr(network, method)(*tensors).cpu().numpy()
+        # On a stream of its own, a batch's copies overlap the last one's kernels.
+        stream = torch.cuda.stream(torch.cuda.Stream(device)) if on_cuda else nullcontext()  # type: ignore[no-untyped-call]
+        with torch.inference_mode(), stream, torch.autocast(device.type, torch.float16, enabled=device.type != "cpu"):
+            tensors = (torch.from_numpy(values) for values in inputs)
+            moved = [
+                (values.pin_memory() if on_cuda else values).to(device, non_blocking=on_cuda) for values in tensors
+            ]
+            answer: FloatArray = getattr(network, method)(*moved).float().cpu().numpy()
         return answer
 
-    return run
+    if on_cuda:
+        torch.cuda.synchronize(device)  # the weights were written on another stream
+    return run if device.type == "cpu" else batched(run, BATCH, lanes=2 if on_cuda else 1)
 
 
 def trained_parameters(network: nn.Module) -> dict[str, nn.Parameter]:
@@ -65,7 +91,10 @@ def save_weights(network: nn.Module, path: Path) -> None:
 
 def load_weights(network: nn.Module, path: Path, *, new_parts: tuple[str, ...] = ()) -> None:
     """The file must hold every trained parameter, apart from those of the modules named in `new_parts`."""
-    weights = load_file(path)
+    try:
+        weights = load_file(path)
+    except SafetensorError as error:
+        raise ModelError(f"{path} is not a safetensors file. Copy the model again.") from error
     shapes = {name: parameter.shape for name, parameter in learned_state(network).items()}
     missing = [name for name in shapes if name not in weights and name.partition(".")[0] not in new_parts]
     if misfits := missing + [name for name, values in weights.items() if shapes.get(name) != values.shape]:

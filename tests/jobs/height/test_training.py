@@ -1,14 +1,12 @@
 import json
-import logging
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-import torch
 
 import reliefkit
-from reliefkit.api.train import read_recipe
+from reliefkit.api.training.train import pack, read_recipe
 from reliefkit.jobs.height import dataset, labels, synthetic
 from reliefkit.jobs.height.model import HeightModel, load_network
 from reliefkit.jobs.height.samples import Samples
@@ -18,8 +16,6 @@ from reliefkit.measure.metrics import coverage
 from reliefkit.raster.classes import Cover
 from reliefkit.runtime.pytorch import runner
 from reliefkit.simulate.scenes import generate
-from reliefkit.training.loop import fit
-from reliefkit.training.schedule import Schedule
 
 
 @pytest.fixture
@@ -45,11 +41,14 @@ def recipe(tmp_path, write, tiny):
 def test_a_trained_model_runs_and_onnx_agrees_with_pytorch(recipe, tmp_path):
     model = reliefkit.train("height", tmp_path / "data", tmp_path / "model", recipe=recipe, device="cpu")
     assert {path.name for path in model.folder.iterdir()} == {
+        "card.md",
+        "contact_sheet.png",
+        "tensorboard",
         "model.json",
         "model.onnx",
         "weights.safetensors",
     }
-    assert list(model.manifest.scores) == ["site2"]
+    assert list(model.manifest.scores) == ["all", "site2"]
     assert model.manifest.scores["site2"]["coverage"] == pytest.approx(0.9, abs=0.01)
     assert b".py" not in model.file("model.onnx").read_bytes()
 
@@ -61,7 +60,7 @@ def test_a_trained_model_runs_and_onnx_agrees_with_pytorch(recipe, tmp_path):
 
 
 def test_training_runs_from_packed_arrays_without_gdal(recipe, tmp_path):
-    dataset.pack(read_recipe("height", recipe), tmp_path / "data", tmp_path / "packed")
+    pack("height", tmp_path / "data", tmp_path / "packed", recipe=recipe, trust_data=True)
     script = (
         "import sys; sys.modules['rasterio'] = sys.modules['pyproj'] = None; import reliefkit\n"
         "reliefkit.train('height', 'packed', 'model', recipe='recipe.toml', device='cpu')"
@@ -83,31 +82,22 @@ def test_training_runs_from_packed_arrays_without_gdal(recipe, tmp_path):
 def test_a_wrong_recipe_is_refused_before_training(old, new, cause, recipe, tmp_path):
     recipe.write_text(recipe.read_text().replace(old, new))
     with pytest.raises(reliefkit.InputError, match=cause):
-        reliefkit.train("height", tmp_path / "data", tmp_path / "model", recipe=recipe)
-    assert not (tmp_path / "model").exists()
+        reliefkit.train("height", tmp_path / "data", tmp_path / "model", recipe=recipe, trust_data=True)
+    assert not (tmp_path / "model/model.json").exists()
 
 
-def test_the_loop_learns_and_an_interrupted_run_ends_the_same(tmp_path, caplog):
-    caplog.set_level(logging.ERROR)
-    schedule = Schedule(steps=150, learning_rate=0.1, weight_decay=0, checkpoint_minutes=1e-12)
-
-    def train(checkpoint, stop_at=None):
-        torch.manual_seed(0)
-        line = torch.nn.Linear(1, 1)
-
-        def batches(first):
-            for step in range(first, 1000):
-                if step == stop_at:
-                    raise KeyboardInterrupt
-                yield {"x": torch.randn(8, 1, generator=torch.Generator().manual_seed(step))}
-
-        fit(line, batches, lambda b: (line(b["x"]) - 3 * b["x"]).square().mean(), str, schedule, checkpoint)
-        return line.weight.item()
-
-    whole = train(tmp_path / "whole")
-    with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "resumed", stop_at=60)
-    assert train(tmp_path / "resumed", stop_at=10) == whole == pytest.approx(3, abs=0.05)
+def test_a_student_learns_from_its_teacher_where_there_are_no_heights(recipe, tmp_path):
+    lines = [line for line in recipe.read_text().splitlines() if not line.startswith("architecture")]
+    text = "\n".join(["architecture.widths = [8, 8, 8, 8]", *lines]).replace("56", "64")
+    recipe.write_text(text.replace("share = 3,", 'share = 3, teacher = "default",'))
+    pack("height", tmp_path / "data", tmp_path / "packed", recipe=recipe, trust_data=True)
+    plan = read_recipe("height", recipe)
+    tile = list(dataset.real_tiles(plan.sources[0], tmp_path / "packed"))[1]
+    (taught,) = dataset.for_training(tile, plan.sources[0], plan)
+    truth = generate(seed=1, size=128).ndsm[::2, ::2]
+    assert np.isnan(tile.height).all() and np.corrcoef(taught.height.ravel(), truth.ravel())[0, 1] > 0.5
+    model = reliefkit.train("height", tmp_path / "packed", tmp_path / "model", recipe=recipe, device="cpu")
+    assert model.manifest.scores["all"]["coverage"] == pytest.approx(0.9, abs=0.01)
 
 
 def test_crops_keep_image_height_and_class_together():

@@ -4,8 +4,8 @@ import torch
 from affine import Affine
 
 import reliefkit
-from reliefkit.api.train import read_recipe
-from reliefkit.jobs.landslides import dataset, features
+from reliefkit.api.training.train import pack
+from reliefkit.jobs.landslides import features
 from reliefkit.jobs.landslides.architecture import PRESETS
 from reliefkit.jobs.landslides.model import load_network
 from reliefkit.jobs.landslides.network import DualEncoderUNet
@@ -29,14 +29,17 @@ stages = [{ crop = 64, batch = 4, steps = 90, learning_rate = 2e-2 }]
 def test_the_encoders_are_fused_level_by_level():
     with torch.device("meta"):
         network = DualEncoderUNet(PRESETS["large"])
-    assert [block[0].in_channels for block in network.master] == [6, 2 * 64, 2 * 128, 2 * 256]
+    assert [block[0].in_channels for block in network.master.blocks] == [6, 2 * 64, 2 * 128, 2 * 256, 512]
     assert [block[0].in_channels for block in network.companion] == [4, 64, 128]
 
 
 @pytest.mark.parametrize("preset", ["default", "single"])
 def test_both_inputs_reach_the_answer(preset):
     inputs = [torch.randn(2, channels, 64, 128, requires_grad=True) for channels in (6, 4)]
-    answer = DualEncoderUNet(PRESETS[preset])(*inputs)
+    network = DualEncoderUNet(PRESETS[preset], pretrained=False)
+    for inlet in network.master.inlets:  # they start at zero
+        torch.nn.init.normal_(inlet.weight)
+    answer = network(*inputs)
     assert answer.shape == (2, 1, 64, 128)
     assert all(gradient.any() for gradient in torch.autograd.grad(answer.sum(), inputs))
 
@@ -63,10 +66,10 @@ def test_training_from_packed_arrays_learns_and_exports(write, tmp_path):
         write(scene.dem, f"data/{name}_dem.tif", transform=TEN)
     write(scene.before.astype("uint16"), "data/clear_s2.tif", names=features.BANDS, transform=TEN)
     (recipe := tmp_path / "recipe.toml").write_text(RECIPE)
-    dataset.pack(read_recipe("landslides", recipe), tmp_path / "data", tmp_path / "packed")
+    pack("landslides", tmp_path / "data", tmp_path / "packed", recipe=recipe, trust_data=True)
 
     model = reliefkit.train("landslides", tmp_path / "packed", tmp_path / "model", recipe=recipe, device="cpu")
     assert model.manifest.scores["bands and DEM"]["f1"] > 0.3
     inputs = features.optical(scene.after[:, :64])[None], features.terrain(scene.dem[:64])[None]
-    exported, loaded = onnx.runner(model.file("model.onnx")), pytorch.runner(load_network(model))
+    exported, loaded = onnx.Runner(model.file("model.onnx")), pytorch.runner(load_network(model))
     np.testing.assert_allclose(exported(*inputs), loaded(*inputs), atol=0.02)

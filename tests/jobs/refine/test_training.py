@@ -9,8 +9,8 @@ import transformers
 from safetensors.torch import load_file
 
 import reliefkit
-from reliefkit.api.train import read_recipe
-from reliefkit.jobs.refine import dataset, diagnostics
+from reliefkit.api.training.train import pack, read_recipe
+from reliefkit.jobs.refine import diagnostics
 from reliefkit.jobs.refine.model import RefineModel, load_network, on_pytorch
 from reliefkit.jobs.refine.pairs import Pair, fill_small_holes, levelled, split_site
 from reliefkit.jobs.refine.recipe import Preparation
@@ -18,6 +18,7 @@ from reliefkit.jobs.refine.sampling import Mode
 from reliefkit.jobs.refine.train import Training
 from reliefkit.jobs.refine.validation import predict_pair
 from reliefkit.runtime.folder import find_model
+from reliefkit.training.devices import accelerator_for
 
 PIXEL = "architecture = {widths = [8, 8, 8, 8], blocks = [0, 1, 1, 1]}"
 STAGED = [f'{{trains = "{part}", crop = 32, batch = 2, steps = 3}}' for part in ("backbone", "image", "dsm")]
@@ -37,7 +38,7 @@ def recipe(tmp_path, write, matched, town):
 
 
 def test_training_runs_from_packed_arrays_without_gdal_and_onnx_agrees_with_pytorch(recipe, matched, tmp_path):
-    dataset.pack(read_recipe("refine", recipe), tmp_path / "data", tmp_path / "packed")
+    pack("refine", tmp_path / "data", tmp_path / "packed", recipe=recipe, trust_data=True)
     script = (
         "import sys; sys.modules['rasterio'] = sys.modules['pyproj'] = None; import reliefkit\n"
         "reliefkit.train('refine', 'packed', 'model', recipe='recipe.toml', device='cpu')"
@@ -45,7 +46,7 @@ def test_training_runs_from_packed_arrays_without_gdal_and_onnx_agrees_with_pyto
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     model = RefineModel.load(find_model("refine", tmp_path / "model"))
     scores = model.source.manifest.scores
-    assert set(scores) == {"town", "town, with image", "town, test", "town, test, with image"}
+    assert set(scores) == {"all", "town", "town, with image", "town, test", "town, test, with image"}
     assert scores["town"]["coverage"] == pytest.approx(0.9, abs=0.01)
     assert scores["town"]["rmse_before"] < 10 and "rmse_in_voids" in scores["town, test"]
     assert b".py" not in model.source.file("model.onnx").read_bytes()
@@ -63,9 +64,10 @@ def test_sd3_trains_in_three_stages_and_samples(recipe, tiny_sd3, tmp_path, monk
     config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
     monkeypatch.setattr(diagnostics, "download", lambda *_, **__: transformers.Dinov2Model(config))
 
-    training = Training(read_recipe("refine", recipe), tmp_path / "data", "cpu")
+    pack("refine", tmp_path / "data", tmp_path / "packed", recipe=recipe)
+    training = Training(read_recipe("refine", recipe), tmp_path / "packed", tmp_path, accelerator_for("cpu"), None)
     before = {name: values.clone() for name, values in training.network.named_parameters()}
-    training.run(tmp_path)
+    training.run(tmp_path / "logs")
     after = dict(training.network.named_parameters())
     for number, part in enumerate(("backbone", "image_control", "dsm_control"), 1):
         trained = {k: v for k, v in load_file(tmp_path / f"stage_{number}.safetensors").items() if k in after}
@@ -98,7 +100,7 @@ def test_a_wrong_recipe_is_refused_before_training(old, new, cause, recipe, tmp_
     recipe.write_text(recipe.read_text().replace(old, new))
     with pytest.raises(reliefkit.InputError, match=cause):
         reliefkit.train("refine", tmp_path / "data", tmp_path / "model", recipe=recipe)
-    assert not (tmp_path / "model").exists()
+    assert not (tmp_path / "model/model.json").exists()
 
 
 def test_the_offset_is_the_mode_even_where_most_of_a_site_is_forest():

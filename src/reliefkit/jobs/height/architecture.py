@@ -1,10 +1,12 @@
-"""The sizes of the height network. One implementation serves them all."""
+"""The sizes of the height networks. Plain data, so that reading a model needs no PyTorch."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveInt, field_validator
+
+ENCODERS = ("dinov2", "dinov2_with_registers", "dinov3_vit")
 
 
 class Architecture(BaseModel, frozen=True, extra="forbid"):
@@ -27,8 +29,38 @@ class Architecture(BaseModel, frozen=True, extra="forbid"):
     regression_unit: float = 1.0
     """Metres per unit of head A's softplus. A larger unit reaches tall buildings in fewer steps."""
 
+    @field_validator("encoder_config")
+    @classmethod
+    def _is_only_a_shape(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """Other settings can have transformers download a kernel and run it."""
+        sizes = {name: value for name, value in config.items() if name != "model_type"}
+        plain = all(isinstance(value, int | float) and not name.startswith("_") for name, value in sizes.items())
+        if config.get("model_type") not in ENCODERS or "patch_size" not in sizes or not plain:
+            raise ValueError(f"give a model_type ({' or '.join(ENCODERS)}), a patch_size, and otherwise only numbers")
+        return config
 
-PRESETS = {
+    @property
+    def multiple(self) -> int:
+        """Of a window's sides."""
+        return int(self.encoder_config["patch_size"])
+
+
+class StudentSizes(BaseModel, frozen=True, extra="forbid"):
+    resnet: str | None = None
+    """The Hugging Face id of a ResNet-18 to start from, or None for random weights."""
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    """Of the decoder at a half of the resolution, at a quarter, and so on."""
+    max_height: float = 120.0
+
+    @property
+    def multiple(self) -> int:
+        return 16
+
+
+Sizes = Architecture | StudentSizes
+
+PRESETS: dict[str, Sizes] = {
+    "fast": StudentSizes(resnet="timm/resnet18.a1_in1k", widths=(16, 40, 64, 128)),
     "large": Architecture(
         encoder="facebook/dinov3-vitl16-pretrain-sat493m",
         encoder_config={

@@ -81,9 +81,11 @@ class Encoder(nn.Module):
 
 
 def _load_vit(architecture: Architecture, pretrained: bool) -> Any:
+    # Only weights come from the encoder's repository: its own configuration could name code to run.
+    config = AutoConfig.for_model(**architecture.encoder_config)
     if not pretrained or architecture.encoder is None:
         # A random encoder is frozen and never stored, so it has to come out the same every time.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            return AutoModel.from_config(AutoConfig.for_model(**architecture.encoder_config))  # type: ignore[no-untyped-call]
-    return download(AutoModel, architecture.encoder, trust_remote_code=False)
+            return AutoModel.from_config(config)  # type: ignore[no-untyped-call]
+    return download(AutoModel, architecture.encoder, config=config, trust_remote_code=False)

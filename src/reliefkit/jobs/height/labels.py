@@ -24,14 +24,16 @@ _BY_ID = {
     8: bits(Cover.LOW_VEGETATION, Cover.TREE),
     9: ANY & ~bits(Cover.BUILDING),
     10: ANY & ~bits(Cover.ROAD),
+    11: bits(Cover.GROUND, Cover.LOW_VEGETATION, Cover.ROAD),
 }
+NAMES = [*(cover.label for cover in Cover), "any vegetation", "not building", "not road", "any open ground"]
 
 
 def from_ids(ids: Array, name: str) -> Array:
-    """From a raster of class ids, with 8 for any vegetation, 9 for not building and 10 for not road."""
+    """From a raster of class ids, of which those past 7 are partial: see `NAMES`."""
     ids = np.nan_to_num(ids, nan=Cover.UNLABELLED)
     if unknown := set(np.unique(ids).tolist()) - set(_BY_ID):
-        raise InputError(f"{name} holds the class id {min(unknown):g}. Map its classes to the ids 0 to 10.")
+        raise InputError(f"{name} holds the class id {min(unknown):g}. Map its classes to the ids 0 to 11.")
     return np.array([_BY_ID[index] for index in sorted(_BY_ID)], np.uint8).take(ids.astype(int))
 
 

@@ -118,13 +118,16 @@ def total(outputs: Outputs, target: Tensor, allowed: Tensor, weights: LossWeight
         (weights.gradient, gradient),
         (weights.rmse, rmse),
     )
+    estimates = [(1.0, height, (target, known))]
+    if outputs.regression is not None and outputs.bins is not None:
+        estimates += [(weights.heads, own, halved) for own in (outputs.regression, outputs.bins.mean)]
+        doubt = bin_cross_entropy(outputs.bins, *halved)
+    else:
+        spread = outputs.spread + 0.1
+        doubt = _mean((height.detach() - target).abs() / spread + spread.log(), known)
     terms = [
         share * weight * term(predicted, *truth)
-        for share, predicted, truth in (
-            (1.0, height, (target, known)),
-            (weights.heads, outputs.regression, halved),
-            (weights.heads, outputs.bins.mean, halved),
-        )
+        for share, predicted, truth in estimates
         for weight, term in height_terms
         if weight
     ]
@@ -132,7 +135,7 @@ def total(outputs: Outputs, target: Tensor, allowed: Tensor, weights: LossWeight
         weights.normals * normals(height, target, known, pixel_size),
         weights.flatness * flatness(height, allowed),
         weights.implied_height * implied_height(height, allowed, 1 - known),
-        weights.bins * bin_cross_entropy(outputs.bins, *halved),
+        weights.bins * doubt,
         weights.cover * partial_cross_entropy(outputs.cover_logits, allowed),
     ]
     return torch.stack(terms).sum()

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from reliefkit.arrays import FloatArray
-from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.blocks import BlockStore, Workers
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.orientation import ALL_EIGHT, Orientation
 from reliefkit.raster.radiometry import Stretch, fill_holes
@@ -47,30 +47,28 @@ class Prediction:
 
     def __init__(self, view: View, recipe: InputRecipe, folder: Path) -> None:
         self.view = view
-        shape = working_shape(view.shape, view.pixel_size, recipe.pixel_size)
-        self.lattice = Lattice(shape, recipe.window, recipe.overlap)
-        self._image = Resampled.to_shape(view.read, view.shape, 3, shape)
+        self.shape = shape = working_shape(view.shape, view.pixel_size, recipe.pixel_size)
+        self.lattice = Lattice(view.orientation.turned(shape), recipe.window, recipe.overlap)
+        self._image = view.orientation.upright(Resampled.to_shape(view.read, view.shape, 3, shape), shape)
         self._store = BlockStore(folder, self.lattice, CHANNELS, "float16")
 
-    def run(self, network: Network, *, workers: int, average_flips: bool = False) -> Iterator[Window]:
+    def run(self, network: Network, *, workers: Workers, average_flips: bool = False) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""
         turns = ALL_EIGHT if average_flips else ALL_EIGHT[:1]
 
-        def compute(window: Window) -> None:
+        def compute(window: Window) -> FloatArray | None:
             image = self._image(window)
             if np.isnan(image[0]).all():
-                return
-            image = fill_holes(self.view.orientation.apply(self.view.stretch(image)))
+                return None
+            image = fill_holes(self.view.stretch(image))
             answers = [turn.undo(network(np.ascontiguousarray(turn.apply(image))[None])[0]) for turn in turns]
-            self._store.put(
-                window, self.view.orientation.undo(np.mean(answers, axis=0) if average_flips else answers[0])
-            )
+            return np.mean(answers, axis=0) if average_flips else answers[0]
 
-        return (window for window, _ in map_windows(compute, self.lattice, workers))
+        return self._store.fill(compute, workers)
 
     def reader(self, step: tuple[float, float] = (1, 1)) -> Reader:
         """The network's channels on pixels that are `step` (rows, cols) of the image's."""
-        rows, cols = (
-            by * own / image for by, own, image in zip(step, self.lattice.shape, self.view.shape, strict=True)
+        rows, cols = (by * own / image for by, own, image in zip(step, self.shape, self.view.shape, strict=True))
+        return Resampled(
+            self.view.orientation.as_stored(self._store.read, self.shape), self.shape, CHANNELS, (rows, cols)
         )
-        return Resampled(self._store.read, self.lattice.shape, CHANNELS, (rows, cols))

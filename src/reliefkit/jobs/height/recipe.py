@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatch
 from typing import Literal, Self
 
 from pydantic import (
@@ -10,13 +9,14 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
-from reliefkit.jobs.height.architecture import PRESETS, Architecture
-from reliefkit.training.recipes import Section, preset
+from reliefkit.jobs.height.architecture import PRESETS, Sizes
+from reliefkit.jobs.height.tiles import Tile
+from reliefkit.training.recipes import BaseRecipe, BaseSource, Section, Share, matches
 from reliefkit.training.schedule import Schedule
+from reliefkit.training.sites import EVERYTHING, Wanted
 
 
 class LossWeights(Section, frozen=True):
@@ -34,18 +34,23 @@ class LossWeights(Section, frozen=True):
     implied_height: NonNegativeFloat = 0.0
 
 
-class Source(Section, frozen=True):
+class Source(BaseSource, frozen=True):
     """Some tiles, and how often to draw from them, relative to the other sources."""
 
-    share: PositiveFloat
     tiles: str | None = None
     """A pattern under the data folder, without the layer: `height/train/forest_*`."""
-    relit: int = Field(0, ge=0)
+    relit: int = Field(default=0, ge=0)
     """Use this many copies of each tile, under new suns, instead of the tile."""
     rough_outlines: bool = False
     """Buildings are outlined as whole blocks."""
+    teacher: str | None = None
+    """A height model, whose estimates stand in wherever the tiles have no heights."""
     generated: Literal["town", "city", "forest"] | None = None
     scenes: PositiveInt = 1
+
+    @property
+    def wanted(self) -> Wanted | None:
+        return Wanted("photo", self.tiles) if self.tiles else None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -55,39 +60,37 @@ class Source(Section, frozen=True):
 
 
 class Stage(Schedule, frozen=True):
-    crop: PositiveInt
-    batch: PositiveInt
-    hold_out: tuple[str, ...]
+    hold_out: tuple[str, ...] = ()
     """Patterns of the tile names to validate on, and not train on. The last stage's also calibrate sigma."""
     loss: LossWeights | None = None
     """In place of the recipe's."""
 
-    def holds_out(self, name: str) -> bool:
-        return any(fnmatch(name, pattern) for pattern in self.hold_out)
+    def holds_out(self, tile: Tile) -> bool:
+        return tile.held_out or matches(tile.name, self.hold_out)
 
 
-class Recipe(Section, frozen=True):
-    architecture: Architecture
-    """A preset's name, or a table of sizes."""
+class Recipe(BaseRecipe, frozen=True):
+    presets = PRESETS
+
+    architecture: Sizes
     pixel_size: PositiveFloat
     window: PositiveInt
     overlap: PositiveInt
-    seed: int = 0
-    credits: tuple[str, ...] = ()
+    untouched: Share = 0.0
+    """Of the crops, those that are not turned, zoomed or recoloured."""
     loss: LossWeights = LossWeights()
-    sources: tuple[Source, ...] = Field(min_length=1)
+    sources: tuple[Source, ...] = Field((Source(tiles=EVERYTHING),), min_length=1)
     stages: tuple[Stage, ...] = Field(min_length=1)
-
-    @field_validator("architecture", mode="before")
-    @classmethod
-    def _look_up_preset(cls, value: object) -> object:
-        return preset(value, PRESETS)
 
     @model_validator(mode="after")
     def _fits_the_encoder(self) -> Self:
-        patch = self.architecture.encoder_config["patch_size"]
+        patch = self.architecture.multiple
         if any(size % patch for size in (self.window, *(stage.crop for stage in self.stages))):
             raise ValueError(f"window and crop must be multiples of the encoder's patch, {patch}")
         if 2 * self.overlap > self.window:
             raise ValueError("overlap must be at most half the window")
         return self
+
+    @property
+    def names_its_validation(self) -> bool:
+        return any(stage.hold_out for stage in self.stages)

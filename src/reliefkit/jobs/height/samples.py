@@ -15,8 +15,7 @@ from reliefkit.jobs.height import labels
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch, fill_holes
-from reliefkit.training.draws import draw_sources, worker_random
-from reliefkit.training.loop import Batch
+from reliefkit.training.batches import Batch, draw_sources, worker_random
 
 CELL = 16  # pixels between the places where a crop may be centred
 ZOOM = 1.25
@@ -30,16 +29,19 @@ class Cropper:
         self.stretches = [Stretch.fit(pixels, balance=balance) for balance in (0.5, 0.5, 0, 1)]
         self.interest = _interest(tile, size)
 
-    def crop(self, random: np.random.Generator) -> tuple[FloatArray, FloatArray, Array]:
+    def crop(self, random: np.random.Generator, untouched: bool) -> tuple[FloatArray, FloatArray, Array]:
+        if untouched:
+            image, height, allowed = self._cut(random, 1, upright=True)
+            return fill_holes(self.stretches[0](image)), height[None], allowed[None]
         zoom = ZOOM ** random.triangular(-1, 0, 1)
-        image, height, allowed = self._cut(random, zoom)
+        image, height, allowed = self._cut(random, zoom, upright=False)
         # A small file is stretched by its own few pixels.
         stretch = Stretch.fit(image[:, ::3, ::3]) if random.random() < 0.2 else None
         image = fill_holes((stretch or self.stretches[random.integers(4)])(image))
         # Heights grow with the zoom, so that they still fit their shadows.
         return _vary(image, random), zoom * height[None], allowed[None]
 
-    def _cut(self, random: np.random.Generator, zoom: float) -> tuple[FloatArray, FloatArray, Array]:
+    def _cut(self, random: np.random.Generator, zoom: float, upright: bool) -> tuple[FloatArray, FloatArray, Array]:
         tile, size = self.tile, self.size
         while True:
             cell = np.unravel_index(
@@ -50,14 +52,14 @@ class Cropper:
             inset = np.minimum(0.45 * size / zoom, np.array(tile.height.shape) / 2)
             centre = np.clip(centre, inset, tile.height.shape - inset).astype(int)
             # Most users' images are north-up, where shadows fall only some ways.
-            turn = random.random()
+            turn = 0 if upright else random.random()
             angle = 0 if turn < 0.25 else 90 * random.integers(4) if turn < 0.55 else random.uniform(0, 360)
             reach = math.ceil(0.71 * size / zoom) + 3
             near = tuple(slice(max(at - reach, 0), at + reach) for at in centre)
             y, x = (float(at - part.start) for at, part in zip(centre, near, strict=True))
             matrix: FloatArray = cv2.getRotationMatrix2D((x, y), float(angle), zoom)
             matrix[:, 2] += size / 2 - x, size / 2 - y
-            if random.random() < 0.5:
+            if not upright and random.random() < 0.5:
                 matrix[0] = (0, 0, size - 1) - matrix[0]
             image = np.stack([_warp(band[near], matrix, size, cv2.INTER_CUBIC) for band in tile.image])
             missing = np.isnan(image).any(axis=0)
@@ -72,7 +74,10 @@ class Cropper:
 class Samples(IterableDataset[Batch]):
     """Endless batches. Each of `sources` is a share of the crops, and the tiles that it is spent on."""
 
-    def __init__(self, sources: Sequence[tuple[float, Sequence[Tile]]], size: int, batch: int, seed: int) -> None:
+    def __init__(
+        self, sources: Sequence[tuple[float, Sequence[Tile]]], size: int, batch: int, seed: int, untouched: float = 0
+    ) -> None:
+        self.untouched = untouched
         self.batch = batch
         self.seed = seed
         self.sources = [[Cropper(tile, size) for tile in tiles] for _, tiles in sources]
@@ -84,7 +89,8 @@ class Samples(IterableDataset[Batch]):
         while True:
             picks = draw_sources(self.shares, self.batch, random)
             croppers = [self.sources[at][random.choice(len(odds[at]), p=odds[at] / odds[at].sum())] for at in picks]
-            image, height, allowed = map(np.stack, zip(*(cropper.crop(random) for cropper in croppers), strict=True))
+            crops = (cropper.crop(random, random.random() < self.untouched) for cropper in croppers)
+            image, height, allowed = map(np.stack, zip(*crops, strict=True))
             yield {
                 "image": torch.from_numpy(image).float().contiguous(memory_format=torch.channels_last),
                 "height": torch.from_numpy(height).float(),

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.raster.resampling import resize, working_shape
+from reliefkit.raster.tiling import Window
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Tile:
     """Metres above ground, NaN where unknown."""
     allowed: Array
     """At each pixel, one bit for each class that it may be (see `labels`); 0 where unknown."""
+    held_out: bool = False
+    has_classes: bool = True
+    """Of its own, and not derived from its heights."""
 
     def at(self, pixel_size: float) -> Tile:
         """Resampled as an image is for prediction, and held at half precision to save memory."""
@@ -39,11 +42,6 @@ class Tile:
             allowed=allowed,
         )
 
-    def save(self, path: Path) -> None:
-        np.savez_compressed(path, **vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> Tile:
-        with np.load(path) as packed:
-            height, width = packed["pixel_size"].tolist()
-            return cls(str(packed["name"]), (height, width), packed["image"], packed["height"], packed["allowed"])
+    def cut(self, window: Window) -> Tile:
+        image, height, allowed = map(window.cut, (self.image, self.height, self.allowed))
+        return replace(self, image=image, height=height, allowed=allowed)

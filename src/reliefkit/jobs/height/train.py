@@ -1,102 +1,102 @@
-"""From a recipe and a data folder to a model folder."""
+"""Training a height model."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import torch
+import numpy as np
+from torch import Tensor
 
+from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
 from reliefkit.jobs.height import dataset, losses
-from reliefkit.jobs.height.network import HeightNetwork
+from reliefkit.jobs.height.model import load_network
+from reliefkit.jobs.height.network import Estimator, HeightNetwork, build
 from reliefkit.jobs.height.predict import InputRecipe
 from reliefkit.jobs.height.recipe import Recipe, Stage
 from reliefkit.jobs.height.samples import Samples
 from reliefkit.jobs.height.tiles import Tile
-from reliefkit.jobs.height.validation import validate
+from reliefkit.jobs.height.validation import predict_tile, validate
 from reliefkit.raster.blocks import usable_cores
-from reliefkit.runtime import onnx, pytorch
-from reliefkit.runtime.folder import GRAPH, WEIGHTS, write_manifest
-from reliefkit.training.export import export_onnx
-from reliefkit.training.loop import Batch, fit, loaded
+from reliefkit.raster.tiling import Window
+from reliefkit.runtime import pytorch
+from reliefkit.training.batches import Batch
+from reliefkit.training.spool import Spool
+from reliefkit.training.stages import BaseTraining, Runner, Scores, some
 
 LARGEST_EXPORT = 100e6  # parameters; larger networks run on PyTorch
-log = logging.getLogger(__name__)
 
 
-class Training:
-    def __init__(self, recipe: Recipe, data: Path, device: str) -> None:
-        self.recipe = recipe
-        self.data = data
-        self.device = pytorch.find_device(device)
+class Training(BaseTraining[Recipe]):
+    job, tolerance = "height", 0.5
+    network: Estimator
+
+    def load(self, data: Path, spool: Spool) -> None:
+        recipe = self.recipe
         self.input = InputRecipe(pixel_size=recipe.pixel_size, window=recipe.window, overlap=recipe.overlap)
-        self.steps: list[int] = []
-        self.held_out = {
-            tile.name: tile
-            for source in recipe.sources
-            for tile in dataset.real_tiles(source, data)
-            if any(stage.holds_out(tile.name) for stage in recipe.stages)
-        }
-        self.unseen = [t for name, t in self.held_out.items() if all(s.holds_out(name) for s in recipe.stages)]
-        if not any(torch.from_numpy(tile.height).isfinite().any() for tile in self.unseen):
-            raise InputError("Sigma is calibrated on heights that no stage trains on. Name a tile in every hold_out.")
-        torch.manual_seed(recipe.seed)
-        self.network = HeightNetwork(recipe.architecture)
-        if self.device.type == "cpu":
+        self.sources: list[tuple[float, list[Tile]]] = []
+        self.held_out: list[Tile] = []
+        read = set()
+        for source in recipe.sources:
+            tiles = list(map(spool.keep, dataset.generated_tiles(source, recipe)))
+            for tile in dataset.real_tiles(source, data):
+                if source.tiles not in read and any(stage.holds_out(tile) for stage in recipe.stages):
+                    self.held_out.append(spool.keep(tile))
+                if not all(stage.holds_out(tile) for stage in recipe.stages):
+                    tiles += map(spool.keep, dataset.for_training(tile, source, recipe))
+            read.add(source.tiles)
+            self.sources.append((source.share, tiles))
+        self.unseen = [tile for tile in self.held_out if all(stage.holds_out(tile) for stage in recipe.stages)]
+        if not any(np.isfinite(tile.height).any() for tile in self.unseen):
+            raise InputError(
+                "Sigma is calibrated on heights that no stage trains on, and there are none. "
+                "Add sites with heights, or name one in every hold_out."
+            )
+
+    def build(self) -> None:
+        self.network = load_network(self.start) if self.start else build(self.recipe.architecture)
+        if self.accelerator.device.type == "cpu" and isinstance(self.network, HeightNetwork):
             # The fused kernel's backward pass is slower on a CPU than plain products.
             self.network.encoder.vit.set_attn_implementation("eager")
 
-    def run(self, checkpoints: Path) -> None:
-        """Every stage in turn, each from its checkpoint if it has one."""
-        log.info("Preparing the tiles")
-        tiles = [dataset.training_tiles(source, self.data, self.recipe) for source in self.recipe.sources]
-        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for number, stage in enumerate(self.recipe.stages, 1):
-            log.info("Stage %d of %d", number, len(self.recipe.stages))
-            self.steps.append(self._run_stage(stage, tiles, checkpoints / f"stage_{number}.safetensors"))
-
-    def _run_stage(self, stage: Stage, tiles: Sequence[Sequence[Tile]], checkpoint: Path) -> int:
-        sources = [
-            (source.share, kept)
-            for source, its_tiles in zip(self.recipe.sources, tiles, strict=True)
-            if (kept := [tile for tile in its_tiles if not stage.holds_out(tile.name)])
-        ]
+    def samples(self, stage: Stage, seed: int) -> Samples:
+        sources = [(share, kept) for share, its in self.sources if (kept := [t for t in its if not stage.holds_out(t)])]
         if not sources:
             raise InputError("The recipe holds out every tile. Narrow its hold_out.")
-        held_out = [tile for name, tile in self.held_out.items() if stage.holds_out(name)]
+        return Samples(sources, stage.crop, stage.batch, seed, self.recipe.untouched)
 
-        def batches(first_step: int) -> Iterator[Batch]:
-            samples = Samples(sources, stage.crop, stage.batch, self.recipe.seed + sum(self.steps) + first_step)
-            return loaded(samples, self.device)
-
-        def loss(batch: Batch) -> torch.Tensor:
+    def begin(self, stage: Stage) -> Callable[[Batch], Tensor]:
+        def loss(batch: Batch) -> Tensor:
             outputs, weights = self.network.outputs(batch["image"]), stage.loss or self.recipe.loss
             return losses.total(outputs, batch["height"], batch["allowed"], weights, self.recipe.pixel_size)
 
-        def scores() -> str:
-            return str(validate(pytorch.runner(self.network), self.input, held_out))
+        return loss
 
-        return fit(self.network, batches, loss, scores, stage, checkpoint)
+    def validate(self, stage: Stage) -> Scores:
+        tiles = _some([tile for tile in self.held_out if stage.holds_out(tile)], 6e6)
+        return validate(pytorch.runner(self.network), self.input, tiles).scores
 
-    def save(self, folder: Path) -> None:
-        """Write the model. It is scored and calibrated as users will run it, after export."""
-        log.info("Exporting and calibrating")
-        network = self.network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        pytorch.save_weights(network, folder / WEIGHTS)
-        network.encoder.merge_adapters()
-        if sum(parameter.numel() for parameter in network.parameters()) < LARGEST_EXPORT:
-            export_onnx(network, {"input": (1, 3, self.input.window, self.input.window)}, folder / GRAPH)
-            validation = validate(onnx.runner(folder / GRAPH), self.input, self.unseen, usable_cores())
+    def probe(self, network: Runner) -> FloatArray:
+        tile = self.unseen[0]
+        middle = np.median(np.argwhere(~np.isnan(tile.image[0])), axis=0).astype(int).tolist()
+        window = Window(*middle, *middle).grown(160).overlap(Window.whole(tile.height.shape))
+        return np.asarray(predict_tile(network, self.input, tile.cut(window))[0])
+
+    def finish(self, folder: Path) -> dict[str, Any]:
+        self.network.finish()
+        if sum(parameter.numel() for parameter in self.network.parameters()) < LARGEST_EXPORT:
+            side = self.input.window
+            network, workers = self.export({"input": (1, 3, side, side)}, folder), usable_cores()
         else:
-            validation = validate(pytorch.runner(network.to(self.device)), self.input, self.unseen)
-        write_manifest(
-            folder,
-            "height",
-            architecture=self.recipe.architecture.model_dump(),
-            input=self.input.model_dump(),
-            calibration=validation.calibration.model_dump(),
-            training=self.recipe.model_dump(exclude={"architecture"}, exclude_none=True) | {"steps": self.steps},
-            scores=validation.scores,
-        )
+            network, workers = pytorch.runner(self.network.to(self.accelerator.device)), 1
+        with_heights = [tile for tile in self.unseen if np.isfinite(tile.height).any()]
+        others = [tile for tile in self.unseen if np.isnan(tile.height).all()]
+        validation = validate(network, self.input, [*_some(with_heights, 30e6), *_some(others, 30e6)], workers)
+        calibration = validation.calibration.model_dump()
+        return {"input": self.input.model_dump(), "calibration": calibration, "scores": validation.scores}
+
+
+def _some(tiles: Sequence[Tile], pixels: float) -> Sequence[Tile]:
+    return some(tiles, lambda tile: tile.height.size, pixels)

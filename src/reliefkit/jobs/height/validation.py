@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,16 @@ import numpy as np
 
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.height import labels
+from reliefkit.jobs.height.model import HeightModel
 from reliefkit.jobs.height.predict import InputRecipe, Network, Prediction, View
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.measure import metrics
 from reliefkit.measure.calibration import Calibration, calibrate
+from reliefkit.raster.blocks import usable_cores
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.tiling import Window
+from reliefkit.runtime.folder import Model
 
 _SCORED = {
     "ground": labels.bits(Cover.GROUND),
@@ -34,28 +38,42 @@ class Validation:
     scores: dict[str, dict[str, float]]
     """For each tile with heights its errors, and under "cover" each class's IoU on the other tiles."""
 
-    def __str__(self) -> str:
-        return metrics.summary(self.scores)
-
 
 def validate(network: Network, recipe: InputRecipe, tiles: Sequence[Tile], workers: int = 1) -> Validation:
-    scores, errors, found, allowed = {}, {}, [], []
+    sites, found, allowed = defaultdict(list), [], []
     for tile in tiles:
         channels = predict_tile(network, recipe, tile, workers)
         valid = ~np.isnan(tile.image[0])
         if (known := valid & np.isfinite(tile.height)).any():
-            height, truth = channels[0][known], tile.height[known]
-            scores[tile.name] = metrics.height_errors(height, truth)
-            errors[tile.name] = height - truth, channels[1][known]
+            sites[tile.name].append(np.vstack([channels[:2, known], tile.height[known]]))
         else:
             found.append((1 << channels[2:].argmax(axis=0))[valid].astype(np.uint8))
             allowed.append(tile.allowed[valid])
+    scores, errors = {}, {}
+    for name, parts in sites.items():
+        height, spread, truth = np.hstack(parts)
+        scores[name], errors[name] = metrics.height_errors(height, truth), (height - truth, spread)
     calibration = calibrate(list(errors.values())) if errors else Calibration()
     for name, (error, spread) in errors.items():
         scores[name]["coverage"] = metrics.coverage(error, calibration.sigma(spread))
     if found:
-        scores["cover"] = _cover_scores(np.concatenate(found), np.concatenate(allowed))
+        counts = _cover_counts(np.concatenate(found), np.concatenate(allowed))
+        scores["cover"] = {name: metrics.scores_of_counts(*row)["iou"] for name, row in counts.items() if row[2]}
     return Validation(calibration, scores)
+
+
+def score(model: Model, tiles: Iterable[Tile], device: str) -> dict[str, float]:
+    """Pooled over the tiles, which are read one at a time. The mean IoU is over those with classes of their own."""
+    loaded, errors = HeightModel.load(model, device), metrics.Errors()
+    counts = np.zeros((len(_SCORED), 3), int)
+    for tile in tiles:
+        channels = predict_tile(loaded.network, loaded.recipe, tile, usable_cores())
+        errors.add(channels[0] - tile.height + 0 * tile.image[0], loaded.calibration.sigma(channels[1]))
+        if tile.has_classes:
+            found = (1 << channels[2:].argmax(axis=0)).astype(np.uint8)
+            counts += list(_cover_counts(found, tile.allowed).values())
+    overlaps = [metrics.scores_of_counts(*row)["iou"] for row in counts.tolist() if row[2]]
+    return errors.figures() | ({"mean_iou": float(np.mean(overlaps))} if overlaps else {})
 
 
 def predict_tile(network: Network, recipe: InputRecipe, tile: Tile, workers: int = 1) -> FloatArray:
@@ -67,12 +85,11 @@ def predict_tile(network: Network, recipe: InputRecipe, tile: Tile, workers: int
         return prediction.reader()(Window.whole(view.shape))
 
 
-def _cover_scores(found: FloatArray, allowed: FloatArray) -> dict[str, float]:
+def _cover_counts(found: FloatArray, allowed: FloatArray) -> dict[str, tuple[int, int, int]]:
     """Each class is scored where the label settles whether a pixel is of it."""
-    scores = {}
+    counts = {}
     for name, members in _SCORED.items():
         true = (allowed > 0) & (allowed | members == members)
         settled = true | ((allowed > 0) & (allowed & (members | labels.ROUGH) == 0))
-        if true.any():
-            scores[name] = metrics.mask_scores(found[settled] & members > 0, true[settled])["iou"]
-    return scores
+        counts[name] = metrics.mask_counts(found[settled] & members > 0, true[settled])
+    return counts

@@ -34,7 +34,7 @@ def optical(image: FloatArray) -> FloatArray:
             level = _local_mean(band)
             departure = band - level
             scale = np.maximum(level, _local_mean(np.maximum(-departure, 0)) / usual_dip)
-            channel[:] = np.arcsinh(departure / np.maximum(usual_rise * scale, 1e-12))
+            channel[:] = _arcsinh(departure / np.maximum(usual_rise * scale, 1e-12))
             channel[missing] = 0
     # Colour finer than two pixels is mostly what compression made of it, so all bands share one fine detail.
     coarse = np.stack([cv2.GaussianBlur(channel, (5, 5), 1) for channel in channels])
@@ -51,6 +51,12 @@ def terrain(heights: FloatArray) -> FloatArray:
     bulge = smooth - cv2.GaussianBlur(smooth, (0, 0), 4, borderType=cv2.BORDER_REPLICATE)
     channels = np.stack([down, across, (slope_degrees(down, across) - 20) / 12, bulge / 4])
     return np.where(missing, 0, channels.clip(-4, 4)).astype(np.float32)
+
+
+def _arcsinh(values: FloatArray) -> FloatArray:
+    """NumPy's own is several times slower without AVX-512."""
+    size = np.minimum(abs(values), 1e9)
+    return np.asarray(np.copysign(np.log(size + np.sqrt(size * size + 1)), values))
 
 
 def _local_mean(values: FloatArray) -> FloatArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 import numpy as np
 import shapely
@@ -10,17 +11,32 @@ import shapely
 from reliefkit.arrays import Array
 from reliefkit.measure.regions import pixels_of
 from reliefkit.measure.slope import downhill, gradient, slope_degrees
+from reliefkit.raster.blocks import map_windows
 from reliefkit.raster.location import Location
-from reliefkit.raster.resampling import Reader
+from reliefkit.raster.resampling import Reader, held
+from reliefkit.raster.tiling import Window
 from reliefkit.raster.vectors import Features
 
+BLOCK = 512
 COLUMNS = ("area_m2", "probability", "slope_deg", "aspect_deg", "drop_m", "length_m")
 
 
-def inventory(outlines: Array, location: Location, probability: Reader, dem: Reader | None) -> Features:
+def inventory(outlines: Array, location: Location, probability: Reader, dem: Reader | None, workers: int) -> Features:
     """`outlines` are in the pixels of `location`, which the two readers share."""
-    rows = [_describe(outline, location, probability, dem) for outline in outlines]
-    return Features.of(location.grid, outlines, COLUMNS, rows)
+    boxes, starting_in = shapely.bounds(outlines).astype(int), defaultdict(list)
+    for index, (left, top) in enumerate(boxes[:, :2] // BLOCK * BLOCK):
+        starting_in[Window(top, left, top + BLOCK, left + BLOCK)].append(index)
+
+    def describe(block: Window) -> dict[int, dict[str, float]]:
+        # One read serves all of a block's slides: a read for each would take longer than the network.
+        its = boxes[starting_in[block]]
+        (left, top), (right, bottom) = its[:, :2].min(axis=0).tolist(), its[:, 2:].max(axis=0).tolist()
+        area = Window(top, left, bottom, right).overlap(block.grown(BLOCK // 4))
+        readers = held(probability, area), held(dem, area.grown(1)) if dem else None
+        return {index: _describe(outlines[index], location, *readers) for index in starting_in[block]}
+
+    rows = {index: row for _, found in map_windows(describe, starting_in, workers) for index, row in found.items()}
+    return Features.of(location.grid, outlines, COLUMNS, [rows[index] for index in range(len(outlines))])
 
 
 def _describe(

@@ -31,7 +31,7 @@ class LandslideModel:
     def load(cls, model: Model, device: str = "cpu") -> LandslideModel:
         threshold = model.section(Calibration, model.manifest.calibration).threshold
         if graph := model.graph_for(device):
-            return cls(model, onnx.runner(graph), threshold)
+            return cls(model, onnx.Runner(graph), threshold)
         from reliefkit.runtime import pytorch
 
         return cls(model, pytorch.runner(load_network(model).to(pytorch.find_device(device))), threshold)
@@ -41,6 +41,6 @@ def load_network(model: Model) -> DualEncoderUNet:
     from reliefkit.jobs.landslides.network import DualEncoderUNet
     from reliefkit.runtime.pytorch import load_weights
 
-    network = DualEncoderUNet(model.section(Architecture, model.manifest.architecture))
+    network = DualEncoderUNet(model.section(Architecture, model.manifest.architecture), pretrained=False)
     load_weights(network, model.file(WEIGHTS))
     return network.eval()

@@ -10,7 +10,8 @@ import numpy as np
 
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.landslides import features
-from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.blocks import BlockStore, Workers
+from reliefkit.raster.orientation import ALL_EIGHT, Orientation
 from reliefkit.raster.resampling import Reader, padded
 from reliefkit.raster.tiling import Lattice, Shape, Window
 
@@ -26,6 +27,7 @@ class View:
     bands: Reader
     shape: Shape
     dem: Reader | None = None
+    orientation: Orientation = ALL_EIGHT[0]
 
 
 class Prediction:
@@ -33,24 +35,26 @@ class Prediction:
 
     def __init__(self, view: View, folder: Path) -> None:
         self.view = view
-        self.lattice = Lattice.fitted(view.shape, WINDOW, OVERLAP, features.MULTIPLE)
+        self.lattice = Lattice.fitted(view.orientation.turned(view.shape), WINDOW, OVERLAP, features.MULTIPLE)
         self._store = BlockStore(folder, self.lattice, 2, "float16")
 
-    def run(self, network: Network, *, workers: int) -> Iterator[Window]:
+    def run(self, network: Network, *, workers: Workers) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""
-        view = self.view
+        view, upright = self.view, self.view.orientation.upright
+        read_bands = upright(padded(view.bands, view.shape, len(features.BANDS)), view.shape)
+        read_dem = upright(padded(view.dem, view.shape, 1), view.shape) if view.dem else None
 
-        def compute(window: Window) -> None:
-            bands = padded(view.bands, view.shape, len(features.BANDS))(window)
+        def compute(window: Window) -> FloatArray | None:
+            bands = read_bands(window)
             if not (seen := ~np.isnan(bands[0])).any():
-                return
-            dem = padded(view.dem, view.shape, 1)(window)[0] if view.dem else np.full(window.shape, np.nan)
+                return None
+            dem = read_dem(window)[0] if read_dem else np.full(window.shape, np.nan)
             probability = network(features.optical(bands)[None], features.terrain(dem)[None])[0, 0]
-            self._store.put(window, np.stack([probability, seen]))
+            return np.stack([probability, seen])
 
-        return (window for window, _ in map_windows(compute, self.lattice, workers))
+        return self._store.fill(compute, workers)
 
     def read(self, window: Window) -> FloatArray:
         """(1, rows, cols) probabilities, with NaN where the ground was not seen."""
-        probability, seen = self._store.read(window)
+        probability, seen = self.view.orientation.as_stored(self._store.read, self.view.shape)(window)
         return np.where(seen > 0.5, probability.clip(0, 1), np.nan)[None]

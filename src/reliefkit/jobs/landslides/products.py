@@ -69,7 +69,7 @@ class Products:
             inside = mask_of(found)
             writer.write(grid, [MASK], lambda window: [inside(window) + 0 * probability.read(window)[0]])
             dem = heights_on(self.dems, self.location) if self.dems else None
-            slides = inventory(found, self.location, probability.read, dem)
+            slides = inventory(found, self.location, probability.read, dem, writer.workers)
         write_features(self.folder / INVENTORY, "landslides", slides)
         return {
             "landslides": len(slides),

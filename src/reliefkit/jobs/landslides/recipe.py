@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatch
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from reliefkit.jobs.landslides.architecture import PRESETS, Architecture
 from reliefkit.jobs.landslides.features import MULTIPLE
-from reliefkit.training.recipes import Section, Share, preset
+from reliefkit.training.recipes import BaseRecipe, BaseSource, Share, matches
 from reliefkit.training.schedule import Schedule
+from reliefkit.training.sites import EVERYTHING, Wanted
 
 
-class Source(Section, frozen=True):
+class Source(BaseSource, frozen=True):
     """Some scenes, and how often to draw from them, relative to the other sources."""
 
-    share: PositiveFloat
     scenes: str | None = None
     """A pattern under the data folder, without the layer: `landslides/full/train/*`."""
     labels: Literal["mask", "clear", "none"] = "mask"
@@ -25,6 +24,12 @@ class Source(Section, frozen=True):
     """Or generate whole scenes on these DEMs: a pattern with its ending."""
     generated: PositiveInt = 1
     """How many."""
+
+    @property
+    def wanted(self) -> Wanted:
+        if self.terrain:
+            return Wanted("terrain", self.terrain)
+        return Wanted("scene" if self.labels == "mask" else "unlabelled", str(self.scenes))
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -35,15 +40,13 @@ class Source(Section, frozen=True):
 
 class Stage(Schedule, frozen=True):
     crop: int = Field(gt=0, multiple_of=MULTIPLE)
-    batch: PositiveInt
 
 
-class Recipe(Section, frozen=True):
+class Recipe(BaseRecipe, frozen=True):
+    presets = PRESETS
+
     architecture: Architecture
-    """A preset's name, or a table of sizes."""
-    seed: int = 0
-    credits: tuple[str, ...] = ()
-    hold_out: tuple[str, ...]
+    hold_out: tuple[str, ...] = ()
     """Patterns of the scenes to validate on and set the threshold by, and not train on."""
     look_alikes: Share = 0.25
     """Of the crops, those that get generated fields, roofs, roads, rivers or cloud."""
@@ -51,13 +54,12 @@ class Recipe(Section, frozen=True):
     """Of the crops with no DEM, those that get another scene's."""
     guessed_bands: Share = 0.4
     """Of the crops that lack infrared, those that get it guessed from their colours."""
-    sources: tuple[Source, ...] = Field(min_length=1)
+    sources: tuple[Source, ...] = Field((Source(scenes=EVERYTHING),), min_length=1)
     stages: tuple[Stage, ...] = Field(min_length=1)
 
     def holds_out(self, name: str) -> bool:
-        return any(fnmatch(name, pattern) for pattern in self.hold_out)
+        return matches(name, self.hold_out)
 
-    @field_validator("architecture", mode="before")
-    @classmethod
-    def _look_up_preset(cls, value: object) -> object:
-        return preset(value, PRESETS)
+    @property
+    def names_its_validation(self) -> bool:
+        return bool(self.hold_out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,8 +20,7 @@ from reliefkit.raster.resampling import padded
 from reliefkit.raster.tiling import Window
 from reliefkit.simulate import slides
 from reliefkit.simulate.stereo import noise
-from reliefkit.training.draws import draw_sources, worker_random
-from reliefkit.training.loop import Batch, collated
+from reliefkit.training.batches import Batch, collated, draw_sources, worker_random
 
 CONTEXT = 128  # pixels on which a crop's contrast is measured
 LEVEL, STEEP = 3.0, 12.0  # degrees. Nothing slides below the first, and a scar above the second is believable.
@@ -61,10 +61,12 @@ class Samples(IterableDataset[Batch]):
             mask[slides.add_look_alikes(image, random, keep=mask != 0)] = 0
         mask[np.isnan(image[0])] = np.nan
         bands = np.full((len(BANDS), *mask.shape), np.nan, np.float32)
-        count = min(len(image), random.choice([3, 4, len(BANDS)], p=[0.25, 0.2, 0.55]))
+        # Real infrared must come as often with slides as without, or the network would go by that.
+        odds = (0.4, 0.15, 0.45) if (mask == 1).any() else (0.65, 0.1, 0.25)
+        count = min(len(image), random.choice([3, 4, len(BANDS)], p=odds))
         bands[:count] = _of_another_day(image[:count], random)
         optical = features.optical(bands)
-        if count == len(image) and self.infrared is not None and random.random() < self.recipe.guessed_bands:
+        if self.infrared is not None and random.random() < self.recipe.guessed_bands:
             self._guess_bands(optical, count, self.infrared, random)
         crop = _somewhere_bright(optical[0], self.stage.crop, random)
         sample = {"optical": optical, "terrain": features.terrain(dem), "mask": mask[None]}
@@ -100,18 +102,29 @@ def _infrared_from_colour(tiles: Sequence[Tile]) -> FloatArray | None:
 
 def _interest(tile: Tile) -> float:
     """Slides are rare, and most of their pixels are in a few tiles."""
-    return float(tile.mask.size * np.sqrt(0.005 + np.mean(tile.mask == 1)))
+    labelled = tile.mask.size if tile.wants_slides else np.isfinite(tile.mask).sum()
+    return float(labelled * np.sqrt(0.005 + np.sum(tile.mask == 1) / labelled))
 
 
 def _cut(tile: Tile, side: int, random: np.random.Generator) -> FloatArray:
     """The bands, the mask and the DEM of a random square, turned at random."""
-    top, left = random.integers(np.maximum(np.array(tile.mask.shape) - side, 0) + 1).tolist()
+    corners = random.integers(np.maximum(np.array(tile.mask.shape) - side, 0) + 1, size=(8, 2)).tolist()
+    squares = [Window(top, left, top + side, left + side) for top, left in corners]
+    # A user's inventory may cover a small part of a large scene.
+    masks = (square.cut(tile.mask)[::2, ::2] for square in squares)
+    odds = np.array([np.isfinite(mask).mean() * (0.005 + np.mean(mask == 1)) ** 0.5 + 1e-6 for mask in masks])
+    square = squares[random.choice(len(squares), p=odds / odds.sum())]
 
     def read(window: Window) -> FloatArray:
         part = tile.cut(window)
         return np.stack([*part.image, part.mask, np.full_like(part.mask, np.nan) if part.dem is None else part.dem])
 
-    layers = padded(read, tile.mask.shape, len(tile.image) + 2)(Window(top, left, top + side, left + side))
+    layers = padded(read, tile.mask.shape, len(tile.image) + 2)(square)
+    if random.random() < 0.3:
+        matrix = cv2.getRotationMatrix2D((side / 2, side / 2), random.uniform(-45, 45), random.uniform(0.85, 1.35))
+        kinds = [cv2.INTER_CUBIC] * len(tile.image) + [cv2.INTER_NEAREST, cv2.INTER_LINEAR]
+        warp = partial(cv2.warpAffine, M=matrix, dsize=(side, side), borderMode=cv2.BORDER_REFLECT)
+        layers = np.stack([warp(layer, flags=kind) for layer, kind in zip(layers, kinds, strict=True)])
     return np.ascontiguousarray(ALL_EIGHT[random.integers(8)].apply(layers))
 
 

@@ -16,11 +16,14 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from reliefkit.errors import InputError
+from reliefkit.files import file_states
 from reliefkit.jobs.landslides import metadata
 from reliefkit.jobs.landslides.features import BANDS, PIXEL_SIZE
 from reliefkit.raster.bands import Bands, alpha_band, colour_bands
 from reliefkit.raster.grid import Grid
+from reliefkit.raster.mosaic import Bounds, within
 from reliefkit.raster.reading import Raster, RasterLike
+from reliefkit.raster.remote import is_url
 
 CIRRUS, SCL = "B10", "SCL"
 _WANTED = (*BANDS, CIRRUS, SCL)
@@ -65,6 +68,17 @@ class Product:
     def files(self) -> list[Path]:
         return [file for band in self.bands.values() for file in band.raster.files]
 
+    @property
+    def stamp(self) -> object:
+        """Something that changes when the scene does."""
+        rasters = dict.fromkeys(band.raster for band in self.bands.values())
+        return [raster.stamp for raster in rasters], file_states(filter(None, [self.path])), self.offset
+
+    def within(self, bounds: Bounds | None) -> Product:
+        cut = {raster: within(raster, bounds) for raster, _ in self.bands.values()}
+        bands = {name: Band(cut[raster], number) for name, (raster, number) in self.bands.items()}
+        return replace(self, bands=bands, alpha=self.alpha and Band(cut[self.alpha.raster], self.alpha.number))
+
     def __enter__(self) -> Product:
         return self
 
@@ -75,7 +89,7 @@ class Product:
 
 def is_product(source: RasterLike) -> bool:
     """Whether `source` is one of the forms that hold a Sentinel-2 scene and are not a single raster."""
-    is_path = isinstance(source, str | os.PathLike)
+    is_path = isinstance(source, str | os.PathLike) and not is_url(source)
     return is_path and (Path(source).is_dir() or Path(source).suffix.lower() in (".zip", ".json", ".xml", ".h5"))  # type: ignore[arg-type]
 
 

@@ -1,30 +1,30 @@
-"""From a recipe and a data folder to a model folder."""
+"""Training a landslide model."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
+from reliefkit.arrays import FloatArray
 from reliefkit.errors import InputError
 from reliefkit.jobs.landslides import dataset
 from reliefkit.jobs.landslides.features import BANDS, TERRAIN_CHANNELS
+from reliefkit.jobs.landslides.model import load_network
 from reliefkit.jobs.landslides.network import DualEncoderUNet
 from reliefkit.jobs.landslides.recipe import Recipe, Stage
 from reliefkit.jobs.landslides.samples import Samples
-from reliefkit.jobs.landslides.validation import validate
-from reliefkit.measure.metrics import summary
-from reliefkit.runtime import onnx, pytorch
-from reliefkit.runtime.folder import GRAPH, WEIGHTS, write_manifest
-from reliefkit.training.export import export_onnx
-from reliefkit.training.loop import Batch, fit, loaded
+from reliefkit.jobs.landslides.validation import predict_tile, validate
+from reliefkit.runtime import pytorch
+from reliefkit.training.batches import Batch
+from reliefkit.training.spool import Spool
+from reliefkit.training.stages import BaseTraining, Runner, Scores
 
 GRAPH_INPUTS = {"optical": (1, len(BANDS), 128, 192), "terrain": (1, TERRAIN_CHANNELS, 128, 192)}
-log = logging.getLogger(__name__)
 
 
 def segmentation_loss(logits: Tensor, mask: Tensor) -> Tensor:
@@ -36,57 +36,42 @@ def segmentation_loss(logits: Tensor, mask: Tensor) -> Tensor:
     return 3 * entropy / known.sum().clamp_min(1) + 1 - dice
 
 
-class Training:
-    def __init__(self, recipe: Recipe, data: Path, device: str) -> None:
-        self.recipe = recipe
-        self.device = pytorch.find_device(device)
-        self.steps: list[int] = []
-        log.info("Preparing the scenes")
-        tiles = [(source, dataset.load(source, data, recipe)) for source in recipe.sources]
-        self.held_out = [t for source, its in tiles for t in its if recipe.holds_out(t.name) and not t.wants_slides]
-        self.sources = [
-            (source.share, kept) for source, its in tiles if (kept := [t for t in its if not recipe.holds_out(t.name)])
-        ]
+class Training(BaseTraining[Recipe]):
+    job, tolerance = "landslides", 0.01
+    network: DualEncoderUNet
+    unseen: list[dataset.Tile]
+
+    def load(self, data: Path, spool: Spool) -> None:
+        self.sources, self.unseen = [], []
+        for source in self.recipe.sources:
+            tiles = list(map(spool.keep, dataset.load(source, data, self.recipe)))
+            tiles = [replace(tile, held_out=True) if self.recipe.holds_out(tile.name) else tile for tile in tiles]
+            self.unseen += [tile for tile in tiles if tile.held_out and not tile.wants_slides]
+            if kept := [tile for tile in tiles if not tile.held_out]:
+                self.sources.append((source.share, kept))
         if not self.sources:
             raise InputError("The recipe holds out every scene. Narrow its hold_out.")
-        if not any((tile.mask == 1).any() for tile in self.held_out):
-            raise InputError("The threshold is set on landslides left out of training. Name a scene in hold_out.")
-        torch.manual_seed(recipe.seed)
-        self.network = DualEncoderUNet(recipe.architecture)
+        if not any((tile.mask == 1).any() for tile in self.unseen):
+            raise InputError(
+                "The threshold is set on landslides left out of training, and there are none. "
+                "Add more landslides, or name a scene in hold_out."
+            )
 
-    def run(self, checkpoints: Path) -> None:
-        """Every stage in turn, each from its checkpoint if it has one."""
-        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for number, stage in enumerate(self.recipe.stages, 1):
-            log.info("Stage %d of %d", number, len(self.recipe.stages))
-            self.steps.append(self._run_stage(stage, checkpoints / f"stage_{number}.safetensors"))
+    def build(self) -> None:
+        self.network = load_network(self.start) if self.start else DualEncoderUNet(self.recipe.architecture)
 
-    def _run_stage(self, stage: Stage, checkpoint: Path) -> int:
-        def batches(first_step: int) -> Iterator[Batch]:
-            seed = self.recipe.seed + sum(self.steps) + first_step
-            return loaded(Samples(self.sources, self.recipe, stage, seed), self.device)
+    def samples(self, stage: Stage, seed: int) -> Samples:
+        return Samples(self.sources, self.recipe, stage, seed)
 
-        def loss(batch: Batch) -> Tensor:
-            return segmentation_loss(self.network.logits(batch["optical"], batch["terrain"]), batch["mask"])
+    def begin(self, stage: Stage) -> Callable[[Batch], Tensor]:
+        return lambda batch: segmentation_loss(self.network.logits(batch["optical"], batch["terrain"]), batch["mask"])
 
-        def scores() -> str:
-            return summary(validate(pytorch.runner(self.network), self.held_out)[1])
+    def validate(self, stage: Stage) -> Scores:
+        return validate(pytorch.runner(self.network), self.unseen)[1]
 
-        return fit(self.network, batches, loss, scores, stage, checkpoint)
+    def probe(self, network: Runner) -> FloatArray:
+        return predict_tile(network, next(tile for tile in self.unseen if (tile.mask == 1).any()))
 
-    def save(self, folder: Path) -> None:
-        """Write the model. It is scored, and its threshold set, as users will run it, after export."""
-        log.info("Exporting and setting the threshold")
-        network = self.network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        pytorch.save_weights(network, folder / WEIGHTS)
-        export_onnx(network, GRAPH_INPUTS, folder / GRAPH, any_size=True)
-        threshold, scores = validate(onnx.runner(folder / GRAPH), self.held_out)
-        write_manifest(
-            folder,
-            "landslides",
-            architecture=self.recipe.architecture.model_dump(),
-            input={"bands": BANDS},
-            calibration={"threshold": threshold},
-            training=self.recipe.model_dump(exclude={"architecture"}, exclude_none=True) | {"steps": self.steps},
-            scores=scores,
-        )
+    def finish(self, folder: Path) -> dict[str, Any]:
+        threshold, scores = validate(self.export(GRAPH_INPUTS, folder, any_size=True), self.unseen)
+        return {"input": {"bands": BANDS}, "calibration": {"threshold": threshold}, "scores": scores}

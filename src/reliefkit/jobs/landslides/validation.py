@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,11 @@ import numpy as np
 from reliefkit.arrays import FloatArray
 from reliefkit.jobs.landslides.dataset import Tile
 from reliefkit.jobs.landslides.features import BANDS
+from reliefkit.jobs.landslides.model import LandslideModel
 from reliefkit.jobs.landslides.predict import Network, Prediction, View
 from reliefkit.measure import metrics
 from reliefkit.raster.tiling import Window
+from reliefkit.runtime.folder import Model
 
 THRESHOLDS = np.arange(0.2, 0.81, 0.05).round(2).tolist()
 FALSE_ALARMS = 0.005  # the most of any clear scene that may be marked
@@ -39,6 +41,15 @@ def validate(network: Network, tiles: Sequence[Tile]) -> tuple[float, dict[str, 
     if "clear" in kinds:
         scores["clear"] = {"worst_false_alarm_percent": 100 * false_alarms(threshold)}
     return threshold, scores
+
+
+def score(model: Model, tiles: Iterable[Tile], device: str) -> dict[str, float]:
+    """Pooled over the tiles, at the model's own threshold."""
+    loaded, counts = LandslideModel.load(model, device), np.zeros(3, int)
+    for tile in tiles:
+        found = predict_tile(loaded.network, tile) >= loaded.threshold
+        counts += metrics.mask_counts(found & ~np.isnan(tile.mask), tile.mask == 1)
+    return metrics.scores_of_counts(*counts.tolist())
 
 
 def predict_tile(network: Network, tile: Tile) -> FloatArray:

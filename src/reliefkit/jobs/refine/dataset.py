@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from zlib import crc32
 
 import cv2
 import numpy as np
 
-from reliefkit.arrays import FloatArray
-from reliefkit.errors import InputError
+from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.jobs.refine.pairs import Pair, Split, detrended, fill_small_holes, levelled, split_site
 from reliefkit.jobs.refine.recipe import Recipe, Source
 from reliefkit.raster.blocks import usable_cores
@@ -20,20 +20,31 @@ from reliefkit.raster.filters import interpolate
 from reliefkit.raster.radiometry import Stretch
 from reliefkit.raster.tiling import Window
 from reliefkit.simulate import scenes, stereo
+from reliefkit.training.sites import Site, packed_sites
+from reliefkit.training.spool import Spool
 
-IMAGES = ("rgb", "pan")
 RIM = 12  # pixels of a simulated scene that lean out of view
 
 
-def load(source: Source, data: Path, recipe: Recipe) -> Split:
-    split = Split([], [], [])
+def tile_of(site: Site) -> Pair:
+    stereo, reference, image = (site.layers.get(name) for name in ("stereo", "reference", "image"))
+    assert stereo is not None and reference is not None
+    return levelled(Pair(site.name, site.pixel_size[0], stereo, reference, image))
+
+
+def load(source: Source, data: Path, recipe: Recipe, spool: Spool) -> Split:
+    split, sites = Split([], [], []), packed_sites(data, source.wanted) if source.wanted else ()
     if source.pairs:
-        for pairs in _real_sites(source, data):
-            parts = split_site(detrended(pairs), recipe.preparation)
-            for side, members in vars(parts).items():
-                getattr(split, side).extend(members)
+        for (_, _, side), versions in groupby(sites, lambda site: (site.name, site.corner, site.side)):
+            pairs = list(map(tile_of, versions))
+            if side == "validation":
+                split.validation.extend(map(spool.keep, pairs))
+                continue
+            for same_ground in _by_reference(pairs):
+                for part, members in vars(split_site(detrended(same_ground), recipe.preparation)).items():
+                    getattr(split, part).extend(map(spool.keep, members))
         return split
-    surfaces = [_Surface(path) for path in _find(data, source.surfaces, "ndsm")] if source.surfaces else []
+    surfaces = [spool.keep(_Surface.of(site)) for site in sites]
 
     def simulate(index: int) -> list[Pair]:
         random = np.random.default_rng(crc32(f"{recipe.seed} {source.name} {index}".encode()))
@@ -44,48 +55,34 @@ def load(source: Source, data: Path, recipe: Recipe) -> Split:
     with ThreadPoolExecutor(usable_cores()) as pool:
         for pairs in pool.map(simulate, range(source.scenes)):
             if recipe.preparation.holds_out(pairs[0].site):
-                split.validation.extend((pairs[0], pairs[-1]))
+                split.validation.extend(map(spool.keep, (pairs[0], pairs[-1])))
             else:
-                split.train.extend(pairs)
+                split.train.extend(map(spool.keep, pairs))
     return split
 
 
-def pack(recipe: Recipe, data: Path, out: Path) -> None:
-    """Copy the layers that the recipe reads to `out` as arrays, to train from on a machine with no GDAL."""
-    paths = set()
-    for source in recipe.sources:
-        for path in _find(data, source.pairs, "stereo") if source.pairs else ():
-            paths |= {path, *(_beside(_site_of(path), layer) for layer in ("lidar", *IMAGES))}
-        for path in _find(data, source.surfaces, "ndsm") if source.surfaces else ():
-            paths |= {_beside(path, layer) for layer in ("ndsm", "dtm", *IMAGES)}
-    for path in filter(Path.exists, paths):
-        values, pixel_size = _read(path)
-        (out / path.parent.relative_to(data)).mkdir(parents=True, exist_ok=True)
-        np.savez_compressed(out / path.relative_to(data).with_suffix(".npz"), values=values, pixel_size=pixel_size)
+def _by_reference(pairs: list[Pair]) -> Iterator[list[Pair]]:
+    """With small holes filled. Versions of a site on different grids have different references."""
+    for _, group in groupby(pairs, lambda pair: crc32(np.ascontiguousarray(pair.reference).data)):
+        reference = fill_small_holes((same := list(group))[0].reference)
+        yield [replace(pair, reference=reference) for pair in same]
 
 
-def _real_sites(source: Source, data: Path) -> Iterator[list[Pair]]:
-    by_site = defaultdict(list)
-    for path in _find(data, source.pairs, "stereo"):
-        by_site[_site_of(path)].append(path)
-    for lidar, paths in by_site.items():
-        reference, pixel_size = _read(lidar)
-        reference, image = fill_small_holes(reference), _image(lidar, reference)
-        site = lidar.stem.rpartition("_")[0]
-        yield [levelled(Pair(site, pixel_size, _read(path, reference)[0], reference, image)) for path in paths]
-
-
+@dataclass(frozen=True)
 class _Surface:
     """A real surface and its image."""
 
-    def __init__(self, ndsm: Path) -> None:
-        self.name = ndsm.stem.rpartition("_")[0]
-        self.height, self.pixel_size = _read(ndsm)
-        self.ground = _read(_beside(ndsm, "dtm"), self.height)[0]
-        if (image := _image(ndsm, self.height)) is None:
-            raise InputError(f"{ndsm.name} has no image to simulate stereo from. Put {self.name}_rgb.tif beside it.")
-        self.image = image
-        self.whole = np.isfinite(self.height + self.ground + image[0])
+    name: str
+    pixel_size: float
+    height: FloatArray
+    ground: FloatArray
+    image: FloatArray
+    whole: BoolArray
+
+    @classmethod
+    def of(cls, site: Site) -> _Surface:
+        height, ground, image = (site.layers[name] for name in ("ndsm", "dtm", "image"))
+        return cls(site.name, site.pixel_size[0], height, ground, image, np.isfinite(height + ground + image[0]))
 
     def crop(self, side: int, random: np.random.Generator) -> tuple[str, stereo.Site, FloatArray, FloatArray]:
         """The most complete of a few random crops."""
@@ -118,53 +115,3 @@ def _simulated(
     pairs = detrended([Pair(name, site.pixel_size, dsm, reference, image).cut(inner) for dsm in (*singles, fused)])
     # The fusion counts twice, since as many users have fused DSMs as single pairs.
     return [*pairs, pairs[-1]]
-
-
-def _find(data: Path, pattern: str | None, layer: str) -> list[Path]:
-    paths = sorted(path for ending in ("tif", "npz") for path in data.glob(f"{pattern}_{layer}.{ending}"))
-    if not paths:
-        raise InputError(f"{data} holds no {pattern}_{layer}.tif. Check the folder, or the recipe's sources.")
-    return paths
-
-
-def _beside(path: Path, layer: str) -> Path:
-    return path.with_stem(f"{path.stem.rpartition('_')[0]}_{layer}")
-
-
-def _site_of(path: Path) -> Path:
-    """The reference of `<site>_stereo` or of `<site>_<variant>_stereo`."""
-    own = _beside(path, "lidar")
-    return own if own.exists() else _beside(path.with_stem(path.stem.rpartition("_")[0]), "lidar")
-
-
-def _image(beside: Path, like: FloatArray) -> FloatArray | None:
-    paths = [path for layer in IMAGES if (path := _beside(beside, layer)).exists()]
-    return _read(paths[0], like)[0] if paths else None
-
-
-def _read(path: Path, like: FloatArray | None = None) -> tuple[FloatArray, float]:
-    """Heights, or an image stretched to 0 to 1, and the pixel size."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist, and the layers beside it need it. Add it, or narrow the pattern.")
-    if path.suffix == ".npz":
-        with np.load(path) as packed:
-            values, pixel_size = packed["values"], float(packed["pixel_size"])
-    else:
-        values, pixel_size = _read_raster(path)
-    if like is not None and values.shape[-2:] != like.shape:
-        raise InputError(f"{path.name} is not on the grid of the layers beside it. Warp it to match, with gdalwarp.")
-    return values, pixel_size
-
-
-def _read_raster(path: Path) -> tuple[FloatArray, float]:
-    # Imported here, so that training from packed arrays needs no GDAL.
-    from reliefkit.raster.imagery import survey
-    from reliefkit.raster.reading import Raster
-    from reliefkit.raster.surface import survey_surface
-
-    with Raster.open(path) as raster:
-        if path.stem.endswith(IMAGES):
-            imagery = survey(raster)
-            return imagery.stretch(imagery.photo.read()).astype(np.float16), imagery.location.pixel_size[0]
-        surface = survey_surface(raster)
-        return surface.read()[0], surface.location.pixel_size[0]

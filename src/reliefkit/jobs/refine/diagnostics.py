@@ -14,7 +14,7 @@ from reliefkit.jobs.refine import flow
 from reliefkit.jobs.refine.network import Refiner
 from reliefkit.measure import metrics
 from reliefkit.runtime.pytorch import download
-from reliefkit.training.loop import Batch
+from reliefkit.training.batches import Batch
 
 FEATURES = "facebook/dinov2-small"
 STEPS = 50

@@ -10,7 +10,7 @@ from reliefkit.jobs.refine import flow
 from reliefkit.jobs.refine.network import Refiner
 from reliefkit.jobs.refine.recipe import LossWeights
 from reliefkit.measure.metrics import Z90
-from reliefkit.training.loop import Batch
+from reliefkit.training.batches import Batch
 
 
 def total(network: Refiner, batch: Batch, weights: LossWeights, mean_square_s: float) -> Tensor:

@@ -30,7 +30,7 @@ class RefineModel:
         recipe = model.section(InputRecipe, model.manifest.input)
         calibration = model.section(Calibration, model.manifest.calibration)
         if graph := model.graph_for(device):
-            return cls(model, Network(onnx.runner(graph)), recipe, calibration)
+            return cls(model, Network(onnx.Runner(graph)), recipe, calibration)
         from reliefkit.runtime.pytorch import find_device
 
         target = find_device(device)

@@ -15,7 +15,8 @@ from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.jobs.refine.flow import Timing
 from reliefkit.jobs.refine.patch import MULTIPLE, Patch
 from reliefkit.jobs.refine.sampling import Mode, Network, refine_patch
-from reliefkit.raster.blocks import BlockStore, map_windows
+from reliefkit.raster.blocks import BlockStore, Workers
+from reliefkit.raster.orientation import ALL_EIGHT, Orientation
 from reliefkit.raster.resampling import Reader, padded
 from reliefkit.raster.tiling import Lattice, Shape, Window
 
@@ -41,6 +42,7 @@ class View:
     """On the same grid, in 0 to 1."""
     corner: tuple[int, int] = (0, 0)
     """The (row, col) of the first pixel on the whole map, which keys the noise."""
+    orientation: Orientation = ALL_EIGHT[0]
 
 
 class Prediction:
@@ -49,34 +51,35 @@ class Prediction:
     def __init__(self, view: View, recipe: InputRecipe, folder: Path) -> None:
         self.view = view
         self.timing = recipe.timing
-        self.lattice = Lattice.fitted(view.shape, recipe.window, recipe.overlap, MULTIPLE)
-        self._dsm = padded(view.dsm, view.shape, 1)
-        self._image = padded(view.image, view.shape, 3) if view.image else None
+        upright = view.orientation.upright
+        self.lattice = Lattice.fitted(view.orientation.turned(view.shape), recipe.window, recipe.overlap, MULTIPLE)
+        self._dsm = upright(padded(view.dsm, view.shape, 1), view.shape)
+        self._image = upright(padded(view.image, view.shape, 3), view.shape) if view.image else None
         self._store = BlockStore(folder, self.lattice, 5, "float32")
 
-    def run(self, network: Network, mode: Mode, *, workers: int) -> Iterator[Window]:
+    def run(self, network: Network, mode: Mode, *, workers: Workers) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""
 
-        def compute(window: Window) -> None:
+        def compute(window: Window) -> FloatArray | None:
             heights = self._dsm(window)[0]
             if np.isnan(heights).all():
-                return
+                return None
             patch = Patch.of(heights)
             image = self._image(window) if self._image else np.full((3, *window.shape), np.nan, np.float32)
             place = Window(*np.add(window, self.view.corner * 2).tolist())
             layers = refine_patch(network, self.timing, mode, patch, image, place)
             # A window that sees little of the DSM has little say where it overlaps one that sees more.
             say = np.float32(patch.known.mean()) * self._covered(window)
-            self._store.put(window, say * np.concatenate([layers, [patch.known, np.ones_like(heights)]]))
+            return np.asarray(say * np.concatenate([layers, [patch.known, np.ones_like(heights)]]))
 
-        return (window for window, _ in map_windows(compute, self.lattice, workers))
+        return self._store.fill(compute, workers)
 
     def read(self, window: Window) -> FloatArray:
         """(4, rows, cols): height, raw sigma, the samples' spread, and 1 where the DSM had a height to go by.
 
         All are NaN outside the footprint and in huge voids.
         """
-        *layers, say = self._store.read(window)
+        *layers, say = self.view.orientation.as_stored(self._store.read, self.view.shape)(window)
         return np.asarray(np.stack(layers) / np.where(say > 0, say, np.nan))
 
     def _covered(self, window: Window) -> BoolArray:

@@ -50,7 +50,9 @@ def view_of(surface: Surface, images: Sequence[Imagery]) -> View:
     col, row = ~grid.transform @ (0, 0)
     image = images_on(images, location.coarsened(step)) if images else None
     # Just off the half, where the corners of many grids lie and rounding could go either way.
-    return View(read, grid.shape, pixel_size, image, (math.floor(0.3 - row), math.floor(0.3 - col)))
+    return View(
+        read, grid.shape, pixel_size, image, (math.floor(0.3 - row), math.floor(0.3 - col)), location.orientation
+    )
 
 
 class Products:

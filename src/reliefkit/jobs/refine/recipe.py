@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatch
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -11,23 +10,22 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
 from reliefkit.jobs.refine.architecture import PRESETS, Architecture
 from reliefkit.jobs.refine.flow import Timing
 from reliefkit.jobs.refine.patch import MULTIPLE
-from reliefkit.training.recipes import Section, Share, preset
+from reliefkit.training.recipes import BaseRecipe, BaseSource, Section, Share, matches
 from reliefkit.training.schedule import Schedule
+from reliefkit.training.sites import EVERYTHING, Wanted
 
 Side = Annotated[int, Field(gt=0, multiple_of=MULTIPLE)]
 
 
-class Source(Section, frozen=True):
+class Source(BaseSource, frozen=True):
     """Some stereo DSMs with their references, and how often to draw from them, relative to the other sources."""
 
-    share: PositiveFloat
     pairs: str | None = None
     """Real stereo. A pattern under the data folder, without the `_stereo.tif`."""
     surfaces: str | None = None
@@ -39,6 +37,12 @@ class Source(Section, frozen=True):
     @property
     def name(self) -> str:
         return self.pairs or f"simulated {self.surfaces or self.generated}"
+
+    @property
+    def wanted(self) -> Wanted | None:
+        if self.pairs:
+            return Wanted("stereo", self.pairs)
+        return Wanted("surface", self.surfaces) if self.surfaces else None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -58,7 +62,7 @@ class Preparation(Section, frozen=True):
     """Patterns of the sites to validate on whole, and not train on."""
 
     def holds_out(self, site: str) -> bool:
-        return any(fnmatch(site, pattern) for pattern in self.hold_out)
+        return matches(site, self.hold_out)
 
 
 class Mix(Section, frozen=True):
@@ -85,7 +89,6 @@ class LossWeights(Section, frozen=True):
 class Stage(Schedule, frozen=True):
     trains: Literal["backbone", "image", "dsm", "joint"]
     crop: Side
-    batch: PositiveInt
     mix: Mix | None = None
     """In place of the recipe's."""
 
@@ -94,28 +97,22 @@ class Stage(Schedule, frozen=True):
         return self.trains in ("dsm", "joint")
 
 
-class Recipe(Section, frozen=True):
+class Recipe(BaseRecipe, frozen=True):
+    presets = PRESETS
+
     architecture: Architecture
-    """A preset's name, or a table of sizes."""
     window: Side = 512
     overlap: PositiveInt = 64
     scene: int = Field(384, ge=96)
     """The side of a simulated scene, in pixels."""
-    seed: int = 0
-    credits: tuple[str, ...] = ()
     timing: Timing = Timing()
     preparation: Preparation = Preparation()
     mix: Mix = Mix()
     loss: LossWeights = LossWeights()
     frechet_samples: NonNegativeInt = 0
     """How many of the backbone's own surfaces to compare with real ones, at the end."""
-    sources: tuple[Source, ...] = Field(min_length=1)
+    sources: tuple[Source, ...] = Field((Source(pairs=EVERYTHING),), min_length=1)
     stages: tuple[Stage, ...] = Field(min_length=1)
-
-    @field_validator("architecture", mode="before")
-    @classmethod
-    def _look_up_preset(cls, value: object) -> object:
-        return preset(value, PRESETS)
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -124,3 +121,7 @@ class Recipe(Section, frozen=True):
         if not self.stages[-1].sees_dsm:
             raise ValueError("the last stage must train dsm or joint")
         return self
+
+    @property
+    def names_its_validation(self) -> bool:
+        return bool(self.preparation.hold_out or self.preparation.split[1])

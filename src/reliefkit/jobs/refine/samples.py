@@ -20,8 +20,7 @@ from reliefkit.raster.filters import interpolate, square
 from reliefkit.raster.orientation import ALL_EIGHT
 from reliefkit.raster.tiling import Window
 from reliefkit.simulate.fusion import fused_look
-from reliefkit.training.draws import draw_sources, worker_random
-from reliefkit.training.loop import Batch, collated
+from reliefkit.training.batches import Batch, collated, draw_sources, worker_random
 
 
 class Samples(IterableDataset[Batch]):

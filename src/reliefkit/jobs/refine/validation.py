@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +11,15 @@ import cv2
 import numpy as np
 
 from reliefkit.arrays import FloatArray
+from reliefkit.jobs.refine.model import RefineModel
 from reliefkit.jobs.refine.pairs import Pair
 from reliefkit.jobs.refine.predict import InputRecipe, Prediction, View
 from reliefkit.jobs.refine.sampling import Mode, Network
 from reliefkit.measure import metrics
 from reliefkit.measure.calibration import Calibration
+from reliefkit.raster.blocks import usable_cores
 from reliefkit.raster.tiling import Window
+from reliefkit.runtime.folder import Model
 
 CONTEXT = 32  # pixels shown around the ground that is scored
 
@@ -51,6 +54,16 @@ def try_on(
         sharpness.append(metrics.sharpness(height, truth))
     before, after, raw_sigma = np.concatenate(columns, axis=1)
     return Outcome(before, after, raw_sigma, float(np.mean(sharpness)))
+
+
+def score(model: Model, pairs: Iterable[Pair], device: str) -> dict[str, float]:
+    """Pooled over the pairs, with their images, where the stereo DSM has a height. `_before` is its own error."""
+    loaded, before, after = RefineModel.load(model, device), metrics.Errors(), metrics.Errors()
+    for pair in pairs:
+        outcome = try_on([pair], loaded.network, loaded.recipe, Mode(), image=True, workers=usable_cores())
+        before.add(outcome.before)
+        after.add(outcome.after + 0 * outcome.before, loaded.calibration.sigma(outcome.raw_sigma))
+    return after.figures() | {f"{name}_before": value for name, value in list(before.figures().items())[:2]}
 
 
 def predict_pair(
