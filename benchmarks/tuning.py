@@ -1,4 +1,4 @@
-"""What fine-tuning gains: train on the west of one site, and score both models on its east, 30 m away.
+"""What fine-tuning gains: train on the first 60% of a site's length, and score both models on the rest, 30 m away.
 
 python benchmarks/tuning.py height site_rgb.tif site_ndsm.tif
 python benchmarks/tuning.py refine site_stereo.tif site_lidar.tif
@@ -14,19 +14,18 @@ from rasterio.windows import Window
 
 import reliefkit
 
-WEST, GAP = 0.6, 30.0  # of the site, and metres
+FIRST, GAP = 0.6, 30.0  # of the site, and metres
 
 
 def save_parts(path, folder):
     with rasterio.open(path) as source:
-        edge = round(WEST * source.width)
-        for side, (first, last) in {
-            "west": (0, edge),
-            "east": (edge + round(GAP / source.res[0]), source.width),
-        }.items():
-            window = Window(first, 0, last - first, source.height)
-            profile = {key: source.profile[key] for key in ("driver", "count", "dtype", "crs", "nodata", "height")}
-            profile |= {"width": window.width, "transform": source.window_transform(window)}
+        length = max(source.shape)
+        edge = round(FIRST * length)
+        for side, span in {"first": (0, edge), "rest": (edge + round(GAP / source.res[0]), length)}.items():
+            spans = (span, (0, source.width)) if source.height > source.width else ((0, source.height), span)
+            window = Window.from_slices(*spans)
+            profile = {key: source.profile[key] for key in ("driver", "count", "dtype", "crs", "nodata")}
+            profile |= {"height": window.height, "width": window.width, "transform": source.window_transform(window)}
             (folder / side).mkdir(exist_ok=True)
             with rasterio.open(folder / side / f"site_{path.stem.rpartition('_')[2]}.tif", "w", **profile) as part:
                 part.write(source.read(window=window))
@@ -43,8 +42,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         for path in arguments.layers:
             save_parts(path, folder := Path(name))
-        tuned = reliefkit.train(arguments.job, folder / "west", folder / "model", minutes=arguments.minutes)
-        old, new = (reliefkit.score(arguments.job, folder / "east", model=model) for model in ("default", tuned.folder))
+        tuned = reliefkit.train(arguments.job, folder / "first", folder / "model", minutes=arguments.minutes)
+        old, new = (reliefkit.score(arguments.job, folder / "rest", model=model) for model in ("default", tuned.folder))
     print(f"default: {old}\ntuned: {new}\nRMSE cut by {1 - new['rmse'] / old['rmse']:.1%}")
 
 

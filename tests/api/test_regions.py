@@ -88,6 +88,14 @@ def test_the_measuring_jobs_take_bounds(write, town, tmp_path):
     assert 0 < part["building_volume_m3"] < whole["building_volume_m3"]
 
 
+def test_bounds_cut_a_results_sigma_with_its_surface(write, matched, tmp_path):
+    refined = reliefkit.refine(write(matched[1]), tmp_path / "refined")
+    area = (EAST + 60, NORTH - 150, EAST + 150, NORTH - 40)
+    level = reliefkit.change(refined.folder, refined.folder, tmp_path / "out", bounds=area, align=False).detection
+    sigma = np.asarray(refined.sigma)[80:300, 120:300]
+    np.testing.assert_allclose(level, 1.96 * np.sqrt(2) * sigma, atol=0.02)
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """Serves `tmp_path` by range. It gives its address, and the sizes of what it has sent."""

@@ -10,6 +10,7 @@ import reliefkit
 from reliefkit.api.training.train import pack
 from reliefkit.jobs.landslides.features import BANDS
 from reliefkit.raster.classes import Cover
+from reliefkit.training import checks
 from reliefkit.training.sites import EVERYTHING, Wanted, packed_sites
 
 EAST, NORTH = 500_000, 5_000_000
@@ -68,6 +69,13 @@ def test_what_is_wrong_with_the_heights_is_said(spoil, cause, write, town, packe
     write(town.image, "data/a_rgb.tif"), write(heights, "data/a_ndsm.tif", transform=transform)
     with pytest.raises(reliefkit.InputError, match=cause):
         packed()
+
+
+def test_a_roof_that_a_model_takes_for_paving_does_not_make_a_dsm():
+    whole = np.pad(np.full((100, 100), 8.0), 50)
+    checks.check_above_ground("factory", whole, whole[50:150, 50:150], np.zeros((100, 100)))
+    with pytest.raises(reliefkit.InputError, match="this is a DSM"):
+        checks.check_above_ground("factory", whole + 4, whole[50:150, 50:150] + 4, np.zeros((100, 100)))
 
 
 def test_feet_are_converted_once_they_are_named(write, town, packed):

@@ -41,6 +41,7 @@ class _Options:
     bands: Bands | None
     average_flips: bool
     device: str
+    bounds: Bounds | None
 
 
 @overload
@@ -85,7 +86,7 @@ def height(  # type: ignore[misc]
     """
     check_options(workers, resolution)
     loaded = HeightModel.load(find_model("height", model), device_for(device, scheduler))
-    options = _Options(pixel_size, resolution, bands, average_flips, device)
+    options = _Options(pixel_size, resolution, bands, average_flips, device, bounds)
     control = Control(dem, dem_kind, gcps, points_crs, datum, z_unit)
 
     def run(source: RasterLike, folder: Path) -> HeightResult:

@@ -37,7 +37,8 @@ class Inputs(ExitStack):
         self.pixel_size = pixel_size
         self.z_unit = z_unit
         self.files: list[Path] = []
-        self.rasters: list[Raster] = []
+        self.rasters: dict[Raster, Bounds | None] = {}
+        """Each with the bounds that it was cut to."""
 
     def raster(self, source: RasterLike, *layers: str, bounds: Bounds | None = None) -> Raster:
         """The raster itself or, from a folder, the first of these `layers` that it has."""
@@ -46,7 +47,7 @@ class Inputs(ExitStack):
                 raise InputError(f"{folder} holds no {' or '.join(layers)}. Pass a file, or a result that has one.")
             source = found[0]
         raster = self.enter_context(within(Raster.open(source), bounds))
-        self.rasters.append(raster)
+        self.rasters.setdefault(raster, bounds)
         self.files += raster.files
         return raster
 
@@ -60,7 +61,9 @@ class Inputs(ExitStack):
         """Another layer of the result that a raster belongs to."""
         folder = surface.path and surface.path.parent
         ours = folder and surface.name in (DSM.file, NDSM.file) and (folder / REPORT).exists()
-        return self.raster(folder / name) if folder and ours and (folder / name).exists() else None
+        if folder and ours and (folder / name).exists():
+            return self.raster(folder / name, bounds=self.rasters.get(surface))
+        return None
 
     def sigma(self, surface: Surface, target: Location) -> Reader | None:
         raster = self.sibling(surface.raster, SIGMA.file)

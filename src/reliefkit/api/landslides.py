@@ -50,6 +50,7 @@ class _Options:
     resolution: float | None
     bands: Bands | None
     device: str
+    bounds: Bounds | None
 
 
 @overload
@@ -90,7 +91,7 @@ def landslides(  # type: ignore[misc]
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"--threshold is {threshold:g}. Pass a probability between 0 and 1.")
     loaded = LandslideModel.load(find_model("landslides", model), device_for(device, scheduler))
-    options = _Options(min_area, threshold or loaded.threshold, offset, pixel_size, resolution, bands, device)
+    options = _Options(min_area, threshold or loaded.threshold, offset, pixel_size, resolution, bands, device, bounds)
     dems = Companions.surfaces(dem, z_unit)
 
     def run(source: RasterLike, folder: Path) -> LandslidesResult:

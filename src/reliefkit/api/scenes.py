@@ -152,7 +152,8 @@ class _Folder:
         images = []
         for record in self._recorded("image", "images"):
             with suppress(InputError):
-                if (raster := self.inputs.raster(record["path"])).grid.shape == tuple(record["shape"]):
+                raster = self.inputs.raster(record["path"], bounds=self.report["options"].get("bounds"))
+                if raster.grid.shape == tuple(record["shape"]):
                     size = None if raster.grid.is_georeferenced else max(record["pixel_size_m"])
                     images.append(survey(raster, bands=record["bands"], pixel_size=size))
         for record in self._recorded("scene"):
@@ -162,7 +163,9 @@ class _Folder:
 
     def _scene_photo(self, record: dict[str, Any]) -> Source | None:
         options = self.report["options"]
-        product = self.inputs.enter_context(open_product(record["path"], options["bands"]))
+        product = self.inputs.enter_context(open_product(record["path"], options["bands"])).within(
+            options.get("bounds")
+        )
         scene = survey_scene(product, pixel_size=options["pixel_size"], offset=record["offset"])
         if scene.location.grid.shape != tuple(record["shape"]):
             return None

@@ -42,9 +42,11 @@ def check_aligned(name: str, what: str, metres: float, allowed: float, fix: str)
         raise InputError(f"{name}: {what} are shifted against each other by about {metres:.0f} m. {fix} {OTHERWISE}")
 
 
-def check_above_ground(name: str, height: FloatArray, estimate: FloatArray) -> None:
-    """Heights above ground are near zero somewhere, and wherever a model sees open ground."""
-    lowest, open_ground = np.nanpercentile(height, 0.1), height[(estimate < 0.3) & ~np.isnan(height)]
+def check_above_ground(name: str, whole: FloatArray, height: FloatArray, estimate: FloatArray) -> None:
+    """`height` is a part of the `whole`. A model takes some wide roofs for ground, so it has only the last word."""
+    if np.sum(abs(whole) < 0.5) > 0.1 * np.isfinite(whole).sum():
+        return
+    lowest, open_ground = np.nanpercentile(whole, 0.1), height[(estimate < 0.3) & ~np.isnan(height)]
     level = np.median(open_ground) if open_ground.size > 0.05 * height.size else 0
     if abs(level) > 3 or not -10 < lowest < 25:
         raise InputError(

@@ -34,7 +34,7 @@ def check(site: Site, *, unit_is_known: bool) -> None:
         height, grey = layers["height"], layers["image"].astype(np.float32).mean(axis=0)
         part = _busiest(site, round(200 / pixel))
         estimate = predict_tile(_judge().network, _judge().recipe, dataset.tile_of(part))[0]
-        checks.check_above_ground(name, part.layers["height"], estimate)
+        checks.check_above_ground(name, height, part.layers["height"], estimate)
         shape = working_shape(site.shape, site.pixel_size, CHECKED_AT)
         grey, height = (resize(values[None], shape)[0] for values in (grey, height))
         shift = CHECKED_AT * checks.shift_between(checks.edges(grey), checks.edges(height, 2))

@@ -60,10 +60,8 @@ def train(
     from reliefkit.training.devices import accelerator_for
 
     accelerator = accelerator_for(device)
-    inputs = [p for p in sites.rglob("*") if p.is_file() and not is_hidden(p.relative_to(sites))]
-    inputs = [path for path in inputs if LOGS not in path.parts and path.name != SHEET]
-    key = fingerprint(inputs, plan, parent and parent.stamp(), z_unit, trust_data)
-    inputs += [parent.folder / name for name in (WEIGHTS, MANIFEST)] if parent else []
+    key = fingerprint(_data_files(sites), plan, parent and parent.stamp(), z_unit, trust_data)
+    inputs = [parent.folder / name for name in (WEIGHTS, MANIFEST)] if parent else []
     leader, scratch = accelerator.is_main_process, scratch_in(folder, key)
     files, work = [GRAPH, WEIGHTS, CARD, MANIFEST], scratch / KEPT
     with staged(folder, files, overwrite=overwrite, inputs=inputs, resume=key) if leader else nullcontext():
@@ -126,6 +124,13 @@ def data_folder(job: str, data: PathLike, plan: BaseRecipe) -> Path:
         raise InputError(f"{folder} is not a folder. Pass the one that holds the sites.")
     takes_all = all(source.wanted is None or source.wanted.pattern == EVERYTHING for source in plan.sources)
     return folder / job if takes_all and (folder / job).is_dir() and not (folder / job / MANIFEST).exists() else folder
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Not the logs and notes that may be written among them while training runs."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and not is_hidden(path.relative_to(folder)))
+    notes = ("", ".log", ".out", ".txt", ".md", ".xml", ".qgz")
+    return [path for path in paths if path.suffix not in notes and path.name != SHEET and "tfevents" not in path.name]
 
 
 def _known(job: str) -> str:

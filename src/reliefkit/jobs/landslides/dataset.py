@@ -31,6 +31,8 @@ class Tile:
     dem: FloatArray | None = None
     wants_slides: bool = False
     held_out: bool = False
+    clear: bool = False
+    """Chosen for having no slides, so that it measures false alarms."""
 
     def cut(self, window: Window) -> Tile:
         dem = None if self.dem is None else window.cut(self.dem)
@@ -40,7 +42,14 @@ class Tile:
 def tile_of(site: Site) -> Tile:
     """A site with no mask is taken to have no slides."""
     mask = site.layers.get("mask", np.zeros(site.shape)).astype(np.float32)
-    return Tile(site.name, site.layers["image"], mask, site.layers.get("dem"), held_out=site.side != "train")
+    return Tile(
+        site.name,
+        site.layers["image"],
+        mask,
+        site.layers.get("dem"),
+        held_out=site.side != "train",
+        clear="mask" not in site.layers,
+    )
 
 
 def load(source: Source, data: Path, recipe: Recipe) -> Iterator[Tile]:

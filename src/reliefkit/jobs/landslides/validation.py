@@ -26,7 +26,7 @@ def validate(network: Network, tiles: Sequence[Tile]) -> tuple[float, dict[str, 
     """The threshold with the best F1 among those that keep clear scenes clear, and each kind of input's scores."""
     kinds: dict[str, list[FloatArray]] = defaultdict(list)
     for tile in tiles:
-        kind = "clear" if not np.nansum(tile.mask) else "RGB" if tile.dem is None else "bands and DEM"
+        kind = "clear" if tile.clear else "RGB" if tile.dem is None else "bands and DEM"
         pair = np.stack([predict_tile(network, tile), tile.mask])
         kinds[kind].append(pair[:, ~np.isnan(pair).any(axis=0)])
     pooled = {kind: np.hstack(pairs) for kind, pairs in kinds.items()}
