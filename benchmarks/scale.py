@@ -1,7 +1,7 @@
 """Where each command's time goes, and how its time and memory grow. The inputs are synthetic. Use an idle machine.
 
 `split` runs the commands on a small and a large input, and adds up the processor time of each part over all threads.
-`memory` runs them at 40 and at 400 MP, tiled and striped. There, and in `gdal`, the networks are taken out.
+`memory` runs them at 40 and at 400 MP, tiled, and `terrain` also striped. There, and in `gdal`, the networks are taken out.
 """
 
 import argparse
@@ -147,7 +147,7 @@ def memory(jobs):
     print("| Command | Input | 40 MP: s | Peak MB | 400 MP: s | Peak MB |\n|---|---|---|---|---|---|")
     for striped in (False, True):
         with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-            chosen = [job for job in jobs if not striped or job in ("height", "terrain")]
+            chosen = [job for job in jobs if not striped or job == "terrain"]
             for folder, side in ((small, 6325), (large, 20_000)):
                 write_inputs(Path(folder), side, [word for job in chosen for word in JOBS[job]], striped)
             for job in chosen:

@@ -79,7 +79,7 @@ def test_a_hugging_face_id_is_downloaded_without_its_other_files(folder, monkeyp
 
 
 def test_the_shipped_models_fit_their_budget():
-    assert [model.manifest.job for model in reliefkit.models()] == ["height", "landslides", "refine"]
+    assert [model.manifest.job for model in reliefkit.models()] == ["height", "height", "landslides", "refine"]
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 60e6
 
 

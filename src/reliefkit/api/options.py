@@ -9,8 +9,6 @@ from reliefkit.errors import InputError
 Several: TypeAlias = list[Any] | tuple[Any, ...]
 Device: TypeAlias = Literal["auto", "cpu", "cuda", "mps"]
 
-GDAL_CACHE = 256 * 2**20  # bytes. GDAL's default grows with the machine's memory.
-
 
 def listed(sources: object) -> list[Any]:
     return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]

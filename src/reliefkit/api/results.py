@@ -13,17 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-import rasterio
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from reliefkit.api.options import GDAL_CACHE, Several
+from reliefkit.api.options import Several
 from reliefkit.api.staging import KEPT, fingerprint, staged
 from reliefkit.errors import BatchError, InputError, ReliefkitError, first_problem
 from reliefkit.raster import remote
 from reliefkit.raster.blocks import Workers, usable_cores
 from reliefkit.raster.cluster import Cluster
-from reliefkit.raster.reading import RasterLike
+from reliefkit.raster.reading import RasterLike, small_cache
 from reliefkit.raster.writing import Writer
 from reliefkit.version import __version__
 from reliefkit.viewer.preview import PREVIEW, Sheet
@@ -129,7 +128,7 @@ def result_folder(
     """
     resume = fingerprint(inputs, files, depends_on) if depends_on else None
     with (
-        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE),
+        small_cache(),
         staged(folder, [*files, PREVIEW, REPORT], overwrite=overwrite, inputs=inputs, resume=resume) as scratch,
     ):
         yield Run(scratch, workers or usable_cores(), progress or (lambda label, done, total: None), scheduler)

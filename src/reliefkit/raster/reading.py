@@ -8,7 +8,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -143,7 +143,8 @@ class Raster:
     def read_stored(self, window: Window | None, bands: Sequence[int], shape: Shape | None) -> FloatArray:
         """As `read`, but before the scale and offset."""
         options = {"window": window and window.ranges, "out_shape": shape}
-        with self._dataset() as dataset:
+        # A sample of the whole scene passes every block through the cache, perhaps before any job has limited it.
+        with small_cache() if shape else nullcontext(), self._dataset() as dataset:
             stored = dataset.read(list(bands), **options)
             flags, nodata = dataset.mask_flag_enums[bands[0] - 1], dataset.nodatavals[bands[0] - 1]
             # An alpha band is left to the caller: GDAL also takes the infrared of many 4-band files for one.
@@ -215,6 +216,11 @@ class Raster:
             raise InputError(
                 f"{self.name} cannot be read as a raster ({cause}). Check that it is complete and opens in QGIS."
             ) from error
+
+
+def small_cache() -> Any:
+    """GDAL's own limit grows with the machine's memory."""
+    return rasterio.Env(GDAL_CACHEMAX=192 * 2**20)
 
 
 def ungeoreferenced_allowed() -> warnings.catch_warnings[None]:
