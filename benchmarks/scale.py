@@ -1,7 +1,7 @@
 """Where each command's time goes, and how its time and memory grow. The inputs are synthetic. Use an idle machine.
 
 `split` runs the commands on a small and a large input, and adds up the processor time of each part over all threads.
-`memory` runs them at 40 and at 400 MP, tiled, and `terrain` also striped. There, and in `gdal`, the networks are taken out.
+`memory` runs them at 40 and 400 MP, and `terrain` also on strips. There, and in `gdal`, the networks are taken out.
 """
 
 import argparse

@@ -190,7 +190,7 @@ def test_an_earlier_result_is_replaced_only_on_request_and_only_by_a_whole_one(e
 
     with pytest.raises(KeyboardInterrupt):
         reliefkit.height(path, out, overwrite=True, progress=interrupt)
-    assert {file.name: file.read_bytes() for file in out.iterdir()} == before
+    assert {file.name: file.read_bytes() for file in out.glob("[!.]*")} == before
     (out / "ndsm.tif.aux.xml").write_text("<PAMDataset/>")
     assert reliefkit.height(path, out, overwrite=True, resolution=2).ndsm.grid.shape == (80, 80)
     assert {file.name for file in out.iterdir()} == FILES

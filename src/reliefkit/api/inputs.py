@@ -16,14 +16,14 @@ from reliefkit.errors import InputError
 from reliefkit.measure.regions import mask_of
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.location import Location
-from reliefkit.raster.mosaic import Bounds, within
+from reliefkit.raster.mosaic import Bounds, Mosaic, within
 from reliefkit.raster.reading import Raster, RasterLike
 from reliefkit.raster.resampling import Reader
 from reliefkit.raster.surface import Surface, survey_surface
 from reliefkit.raster.tiling import Window
 from reliefkit.raster.units import ZUnit
 from reliefkit.raster.vectors import Features, is_vector, read_polygons
-from reliefkit.raster.warping import labels_on, shared_ground, values_on
+from reliefkit.raster.warping import footprint, labels_on, shared_ground, values_on
 from reliefkit.raster.writing import CLASSES, DSM, NDSM, SIGMA
 
 SURFACES = (DSM.file, "aligned.tif")
@@ -37,8 +37,7 @@ class Inputs(ExitStack):
         self.pixel_size = pixel_size
         self.z_unit = z_unit
         self.files: list[Path] = []
-        self.rasters: dict[Raster, Bounds | None] = {}
-        """Each with the bounds that it was cut to."""
+        self.rasters: list[Raster] = []
 
     def raster(self, source: RasterLike, *layers: str, bounds: Bounds | None = None) -> Raster:
         """The raster itself or, from a folder, the first of these `layers` that it has."""
@@ -47,7 +46,7 @@ class Inputs(ExitStack):
                 raise InputError(f"{folder} holds no {' or '.join(layers)}. Pass a file, or a result that has one.")
             source = found[0]
         raster = self.enter_context(within(Raster.open(source), bounds))
-        self.rasters.setdefault(raster, bounds)
+        self.rasters.append(raster)
         self.files += raster.files
         return raster
 
@@ -61,9 +60,11 @@ class Inputs(ExitStack):
         """Another layer of the result that a raster belongs to."""
         folder = surface.path and surface.path.parent
         ours = folder and surface.name in (DSM.file, NDSM.file) and (folder / REPORT).exists()
-        if folder and ours and (folder / name).exists():
-            return self.raster(folder / name, bounds=self.rasters.get(surface))
-        return None
+        if not (folder and ours and (folder / name).exists()):
+            return None
+        layer = self.raster(folder / name)
+        # The surface may have been cut to --bounds.
+        return Mosaic([layer], name, footprint(surface.grid, layer.grid)) if isinstance(surface, Mosaic) else layer
 
     def sigma(self, surface: Surface, target: Location) -> Reader | None:
         raster = self.sibling(surface.raster, SIGMA.file)

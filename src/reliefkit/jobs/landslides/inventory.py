@@ -21,7 +21,9 @@ BLOCK = 512
 COLUMNS = ("area_m2", "probability", "slope_deg", "aspect_deg", "drop_m", "length_m")
 
 
-def inventory(outlines: Array, location: Location, probability: Reader, dem: Reader | None, workers: int) -> Features:
+def inventory(
+    outlines: Array, location: Location, probability: Reader, dem: Reader | None, workers: int = 1
+) -> Features:
     """`outlines` are in the pixels of `location`, which the two readers share."""
     boxes, starting_in = shapely.bounds(outlines).astype(int), defaultdict(list)
     for index, (left, top) in enumerate(boxes[:, :2] // BLOCK * BLOCK):
