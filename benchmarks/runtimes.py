@@ -4,6 +4,7 @@ It needs `pip install openvino`. Each runs one window on one thread, as the jobs
 difference from PyTorch's answer only shows that the same network ran.
 """
 
+import sys
 import tempfile
 import warnings
 from functools import partial
@@ -11,13 +12,15 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import openvino
 import torch
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 from timing import repeats_asked, seconds
 
 import reliefkit
 from reliefkit.runtime import onnx, pytorch
+
+sys.modules["openvino_telemetry"] = None  # or importing OpenVINO reports the fact to its makers
+openvino = import_module("openvino")
 
 
 def inputs_for(model):
@@ -66,7 +69,10 @@ def main():
             small = model.file("model.onnx") if is_transformer else with_8_bit_convolutions(graph, inputs)
             runs = {("PyTorch", "float"): pytorch.runner(network.to(memory_format=torch.channels_last))}
             for numbers, path in (("float", graph), ("8-bit", small)):
-                runs["ONNX Runtime", numbers], runs["OpenVINO", numbers] = onnx.Runner(path), on_openvino(path, inputs)
+                runs["ONNX Runtime", numbers] = onnx.Runner(path)
+            runs["OpenVINO", "float"] = on_openvino(graph, inputs)
+            if not is_transformer:  # given that graph, the run ended in a segmentation fault
+                runs["OpenVINO", "8-bit"] = on_openvino(small, inputs)
             truth = runs["PyTorch", "float"](*inputs)[:, 0]
             for (runtime, numbers), run in runs.items():
                 gap, took = abs(run(*inputs)[:, 0] - truth).mean(), seconds(partial(run, *inputs), repeats)

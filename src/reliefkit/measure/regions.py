@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import shapely
 from affine import Affine
 from rasterio import features
+from rasterio.errors import NotGeoreferencedWarning
 
 from reliefkit.arrays import Array, BoolArray
 from reliefkit.raster.blocks import map_windows
@@ -16,6 +18,9 @@ from reliefkit.raster.tiling import Shape, Window
 Mask = Callable[[Window], BoolArray]
 
 BLOCK = 1024
+
+# rasterio silences this itself, but in a way that fails when threads trace at once.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")
 
 
 def outlines(mask: Mask, shape: Shape, workers: int = 1) -> Array:
