@@ -99,7 +99,7 @@ class Training(BaseTraining[Recipe]):
         if isinstance(self.recipe.architecture, PixelSizes):
             network, workers = Network(self.export(GRAPH_INPUTS, folder, any_size=True)), usable_cores()
         else:
-            network, workers = on_pytorch(self.network), 1
+            network, workers = on_pytorch(self.network.to(self.accelerator.device)), 1
         self.network.to(self.accelerator.device)
         outcomes = {}
         for name, every in (self.real | self.tests | self.simulated).items():
