@@ -99,12 +99,9 @@ class BlockStore:
         for window in self.lattice.touching(area):
             if self._has(window):
                 shared = window.overlap(area)
-                values = shared.cut(
-                    np.asarray(np.memmap(self._path(window), self.dtype, "r", shape=self._shape)), window
-                )
-                shared.cut(total, area)[:] += values.astype(np.float32, copy=False) * self.lattice.weights(
-                    window, shared
-                )
+                stored = np.asarray(np.memmap(self._path(window), self.dtype, "r", shape=self._shape))
+                values = shared.cut(stored, window).astype(np.float32, copy=False)
+                shared.cut(total, area)[:] += values * self.lattice.weights(window, shared)
         return total
 
     def _has(self, window: Window) -> bool:

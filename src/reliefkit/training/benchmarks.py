@@ -89,4 +89,4 @@ def _mapped(path: Path, ours: Mapping[int, int]) -> FloatArray:
     if unknown := [value for value in theirs.tolist() if value not in ours and value == value]:
         raise InputError(f"{path.name} holds the class id {unknown[0]:g}, which its data set does not define.")
     mapped = np.array([ours.get(value, Cover.UNLABELLED) for value in theirs.tolist()], np.float32)[at]
-    return np.where(mapped == Cover.UNLABELLED, np.nan, mapped).reshape(ids.shape)
+    return np.asarray(mapped.reshape(ids.shape))

@@ -10,7 +10,7 @@ import tomllib
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import ValidationError
 
@@ -22,11 +22,13 @@ from reliefkit.runtime.folder import GRAPH, MANIFEST, WEIGHTS, Model, find_model
 from reliefkit.training.recipes import BaseRecipe
 from reliefkit.training.sites import EVERYTHING, is_hidden, is_packed
 
+if TYPE_CHECKING:
+    from reliefkit.raster.units import ZUnit
+
 Job = Literal["height", "refine", "landslides"]
-ZUnit = Literal["m", "ft", "us-ft"]
 PathLike = str | os.PathLike[str]
 
-JOBS = ("height", "refine", "landslides")
+JOBS = get_args(Job)
 SHEET, LOGS = "contact_sheet.png", "tensorboard"
 log = logging.getLogger(__name__)
 

@@ -39,8 +39,9 @@ def real_tiles(source: Source, data: Path) -> Iterator[Tile]:
 
 
 def generated_tiles(source: Source, recipe: Recipe) -> Iterator[Tile]:
-    for index in range(source.scenes) if source.generated else ():
-        assert source.generated
+    if not source.generated:
+        return
+    for index in range(source.scenes):
         seed = crc32(f"{recipe.seed} {source.generated} {index}".encode())
         yield synthetic.generated(source.generated, seed).at(recipe.pixel_size)
 
