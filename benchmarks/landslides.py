@@ -81,7 +81,7 @@ def main():
     for side in SIDES:
         with tempfile.TemporaryDirectory() as name:
             scene, dem = write_scene(folder := Path(name), side)
-            took, megabytes = measured(
+            took, megabytes, _ = measured(
                 sys.executable, "-m", "reliefkit", "landslides", scene, "--dem", dem, "-o", folder / "a"
             )
             call = partial(reliefkit.landslides, scene, folder / "b", dem=dem, overwrite=True)

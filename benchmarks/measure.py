@@ -130,7 +130,7 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 runs, in_python = jobs[name](Path(folder), arguments.peers.absolute() / "bin", *layers)
                 start = f"| {name} | {side**2 / 1e6:.0f} MP"
-                for tool, (took, megabytes), error in runs:
+                for tool, (took, megabytes, _), error in runs:
                     print(
                         f"{start} | {tool} | {took:.1f} | {megabytes:.0f} | {error:.3f} | {took / runs[0][1][0]:.1f} |"
                     )

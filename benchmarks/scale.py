@@ -1,7 +1,7 @@
 """Where each command's time goes, and how its time and memory grow. The inputs are synthetic. Use an idle machine.
 
 `split` runs the commands on a small and a large input, and adds up the processor time of each part over all threads.
-`memory` runs them at 40 and 400 MP, and `terrain` also on strips. There, and in `gdal`, the networks are taken out.
+`memory` runs them at 40 and 400 MP, and `striped` likewise on strips. There, and in `gdal`, the networks are taken out.
 """
 
 import argparse
@@ -143,18 +143,20 @@ def in_python(job, folder):
     return seconds(partial(getattr(reliefkit, job), *paths, folder / job, overwrite=True, **options), 1)
 
 
-def memory(jobs):
-    print("| Command | Input | 40 MP: s | Peak MB | 400 MP: s | Peak MB |\n|---|---|---|---|---|---|")
-    for striped in (False, True):
-        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-            chosen = [job for job in jobs if not striped or job == "terrain"]
-            for folder, side in ((small, 6325), (large, 20_000)):
-                write_inputs(Path(folder), side, [word for job in chosen for word in JOBS[job]], striped)
-            for job in chosen:
-                costs = (measured(*command(job, Path(folder), "hollow")) for folder in (small, large))
-                cells = " | ".join(f"{took:.0f} | {megabytes:.0f}" for took, megabytes in costs)
-                print(f"| {job} | {'striped' if striped else 'tiled'} | {cells} |", flush=True)
-                shutil.rmtree(Path(large, job))
+def memory(jobs, striped=False):
+    print("| Command | 40 MP: processor s | Peak MB | 400 MP: processor s | Peak MB |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        for folder, side in ((small, 6325), (large, 20_000)):
+            write_inputs(Path(folder), side, [word for job in jobs for word in JOBS[job]], striped)
+        for job in jobs:
+            costs = (measured(*command(job, Path(folder), "hollow")) for folder in (small, large))
+            cells = " | ".join(f"{cost.processor_seconds:.0f} | {cost.megabytes:.0f}" for cost in costs)
+            print(f"| {job} | {cells} |", flush=True)
+            shutil.rmtree(Path(large, job))
+
+
+def striped(jobs):
+    memory(jobs, striped=True)
 
 
 def gdal(jobs):
@@ -163,7 +165,7 @@ def gdal(jobs):
     with tempfile.TemporaryDirectory() as name:
         write_inputs(folder := Path(name), 6325, [word for job in jobs for word in JOBS[job]])
         for job in (job for job in jobs if job in ("height", "refine", "landslides")):
-            ours, plain = measured(*command(job, folder, "hollow"))[0], folder / "plain.tif"
+            ours, plain = measured(*command(job, folder, "hollow")).seconds, folder / "plain.tif"
             with rasterio.open(folder / JOBS[job][1], num_threads="all_cpus") as file:
                 theirs = seconds(file.read, 1)
             options = {"compress": "deflate", "level": 1, "num_threads": "all_cpus"}
@@ -181,7 +183,7 @@ if __name__ == "__main__":
         run_command(sys.argv[1 : sys.argv.index("--")], sys.argv[sys.argv.index("--") + 1 :])
     else:
         parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("table", choices=("split", "memory", "gdal"))
+        parser.add_argument("table", choices=("split", "memory", "striped", "gdal"))
         parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
         arguments = parser.parse_args()
         globals()[arguments.table](arguments.jobs)

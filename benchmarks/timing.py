@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from typing import NamedTuple
 
 import reliefkit
 from reliefkit.raster.grid import Grid
@@ -28,15 +29,20 @@ def seconds(work, repeats):
     return statistics.median(once() for _ in range(repeats))
 
 
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    """At the peak of the largest process."""
+    processor_seconds: float
+
+
 def measured(*words):
-    """Seconds and peak megabytes of a command: of its largest process, if it starts several."""
     # A child is charged its parent's memory, so a small process stands between.
     watch = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, capture_output=True)"
+    watch += "; used = r.getrusage(-1); print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
     started = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-S", "-c", f"{watch}; print(r.getrusage(-1).ru_maxrss)", *map(str, words)]
-    )
-    return time.perf_counter() - started, int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
+    peak, spent = map(float, subprocess.check_output([sys.executable, "-S", "-c", watch, *map(str, words)]).split())
+    return Cost(time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3), spent)
 
 
 def time_job(job, source, repeats, **options):

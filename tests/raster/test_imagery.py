@@ -10,6 +10,7 @@ from affine import Affine
 
 from reliefkit import InputError, Raster
 from reliefkit.raster.imagery import survey
+from reliefkit.raster.radiometry import Stretch
 
 
 def picture(path, **options):
@@ -183,3 +184,10 @@ SURFACES = {
 def test_an_elevation_model_is_not_a_photograph(kind, write, town):
     with pytest.raises(InputError, match="elevation model"):
         picture(write(SURFACES[kind](town)))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_stretch_rolls_off_at_both_ends(order):
+    stretch = Stretch(np.float32([100] * 3), np.float32([200] * 3), gamma=0.5)
+    image = np.array(np.tile(np.float32([-1e6, 100, 125, 200, 1e6, np.nan]), (3, 2, 1)), order=order)
+    np.testing.assert_allclose(stretch(image), np.tile([0, 0.08, 0.44, 0.8, 1, np.nan], (3, 2, 1)), atol=1e-6)

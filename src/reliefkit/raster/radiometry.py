@@ -38,13 +38,17 @@ class Stretch:
 
     def __call__(self, image: FloatArray) -> FloatArray:
         """(bands, rows, cols) in 0 to 1. The ends roll off, so that bright roofs and shadows keep detail."""
-        level = (image - self.low[:, None, None]) / (self.high - self.low)[:, None, None]
-        middle = np.clip(level, 0, 1)
-        stretched: FloatArray = 0.08 + 0.72 * np.exp(self.gamma * np.log(np.maximum(middle, 1e-20)))  # faster than **
-        outside = (level < 0) | (level > 1)
-        beyond = level[outside] - middle[outside]
+        level = np.subtract(image, self.low[:, None, None], order="C")
+        level /= (self.high - self.low)[:, None, None]
+        stretched: FloatArray = level.clip(1e-20, 1)
+        outside = np.flatnonzero(abs(level - stretched) > 1e-20)
+        beyond = level.take(outside) - stretched.take(outside)
+        if self.gamma != 1:
+            stretched = np.exp(self.gamma * np.log(stretched))  # faster than **
+        stretched *= 0.72
+        stretched += 0.08
         room = np.where(beyond > 0, np.float32(0.2), np.float32(0.08))
-        stretched[outside] += room * np.tanh(0.72 * beyond / room)
+        stretched.ravel()[outside] += room * np.tanh(0.72 * beyond / room)
         return stretched
 
 

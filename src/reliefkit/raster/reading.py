@@ -155,9 +155,10 @@ class Raster:
             missing |= (np.all if nodata in (0, 255, 65535) else np.any)(stored == nodata, axis=0)
         if stored.dtype.kind == "f":
             missing |= ~(abs(stored) < LARGEST_VALUE).all(axis=0)
-            stored[:, missing] = 0
-        values: FloatArray = stored.astype(np.float32, copy=False)
-        np.copyto(values, np.nan, where=missing)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values: FloatArray = stored.astype(np.float32, copy=False)
+        if missing.any():
+            np.copyto(values, np.nan, where=missing)
         return values
 
     def shape_within(self, side: int) -> Shape:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import cv2
@@ -90,6 +91,7 @@ def _apply(down: sparse.csr_array, across: sparse.csr_array, band: FloatArray) -
     return np.asarray(down @ cv2.transpose(across @ cv2.transpose(band)))
 
 
+@lru_cache(maxsize=512)  # a row of windows shares one, and so does a column
 def _filter(span: tuple[int, int], step: float, length: int) -> tuple[sparse.csr_array, int, int]:
     """The (target, source) weights along one axis, and the span of source pixels that they use."""
     from scipy import sparse  # slow to import, and many runs resample nothing

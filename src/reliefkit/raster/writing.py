@@ -139,8 +139,9 @@ def write_layers(
                     stack.enter_context(_create(path, grid, layer)) for path, layer in zip(drafts, layers, strict=True)
                 ]
                 for window, arrays in blocks:
-                    for file, _layer, values in zip(files, layers, arrays, strict=True):
-                        stored = values if file.dtypes[0] == "float32" else np.nan_to_num(values, nan=file.nodata)
+                    for file, values in zip(files, arrays, strict=True):
+                        whole_numbers = file.dtypes[0] != "float32"
+                        stored = np.where(np.isnan(values), file.nodata, values) if whole_numbers else values
                         file.write(
                             stored.reshape(-1, *window.shape).astype(file.dtypes[0], copy=False),
                             window=window.ranges,

@@ -74,7 +74,7 @@ class Sheet:
         """Two panels to a row."""
         panels = [*self.panels, np.full_like(self.panels[0], _PAPER)]
         sheet = np.vstack([np.hstack(panels[start : start + 2]) for start in range(0, len(self.panels), 2)])
-        return cv2.imencode(".png", sheet[..., ::-1])[1].tobytes()
+        return cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes()
 
     def _add(self, title: str, picture: Array) -> tuple[Array, Window]:
         picture = self._fitted(picture, cv2.INTER_AREA)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.arrays import Array, BoolArray, FloatArray
 from reliefkit.jobs.height.predict import Prediction
 from reliefkit.measure.anchor import Anchor
 from reliefkit.measure.calibration import Calibration
@@ -72,13 +72,13 @@ class Products:
 
     def _block(self, window: Window) -> list[FloatArray]:
         channels, valid = self._channels(window), self._valid(window)
-        classes = channels[2:].argmax(axis=0)
+        classes = _likeliest(channels[2:])
         ndsm = rounded(channels[0] * (self.anchor.scale if self.anchor else 1))
         layers = [ndsm, rounded_up(self.calibration.sigma(channels[1])), classes.astype(np.float32)]
         if self.anchor:
             layers += [dtm := rounded(self.anchor.ground(window)[0]), dtm + ndsm]
-        counts = np.bincount(classes[valid], minlength=len(_COVERS))
-        return [*(np.where(valid, layer, np.nan) for layer in layers), *counts[:, None]]
+        counts = np.array([np.count_nonzero((classes == cover.value) & valid) for cover in _COVERS])
+        return [*(layers if valid.all() else (np.where(valid, layer, np.nan) for layer in layers)), *counts[:, None]]
 
     def _valid(self, window: Window) -> BoolArray:
         def seen(area: Window) -> FloatArray:
@@ -86,3 +86,9 @@ class Products:
 
         reader = seen if self.step == (1, 1) else Resampled(seen, self.imagery.location.grid.shape, 1, self.step)
         return np.asarray(reader(window)[0] > 0.5)
+
+
+def _likeliest(probabilities: FloatArray) -> Array:
+    """As `argmax` over the first axis, which is five times slower."""
+    countdown = np.arange(len(probabilities), 0, -1, np.uint8)[:, None, None]
+    return np.asarray(len(probabilities) - ((probabilities == probabilities.max(axis=0)) * countdown).max(axis=0))

@@ -52,16 +52,17 @@ class Patch:
 
     def channels(self) -> FloatArray:
         """(DSM_CHANNELS, rows, cols): 1 where known, the normalised relief, and filtered alternatives to it."""
-        relief = self.relief
+        relief = self.frame.normalise(self.relief)
         alternatives = [cv2.medianBlur(relief, 5), cv2.GaussianBlur(relief, (0, 0), 2), _wide_median(relief)]
         alternatives += [cv2.erode(relief, np.ones((side, side), np.uint8)) for side in (5, 13, 41)]
         alternatives += [cv2.dilate(relief, np.ones((side, side), np.uint8)) for side in (5, 13)]
-        return np.stack([self.known, *map(self.frame.normalise, [relief, *alternatives])], dtype=np.float32)
+        return np.stack([self.known, relief, *alternatives], dtype=np.float32)
 
 
 def image_channels(image: FloatArray) -> FloatArray:
     """From (3, rows, cols) in 0 to 1 with NaN: 1 where seen, and the colours in -1 to 1."""
-    seen = ~np.isnan(image.sum(axis=0))
+    if not (seen := ~np.isnan(image[0] + image[1] + image[2])).any():
+        return np.zeros((IMAGE_CHANNELS, *seen.shape), np.float32)
     return np.concatenate([seen[None], np.where(seen, 2 * image - 1, 0)], dtype=np.float32)
 
 
@@ -70,7 +71,7 @@ def _plane(heights: FloatArray) -> FloatArray:
     known = ~np.isnan(heights)
     if not known.any():
         return np.zeros(heights.shape)
-    rows, cols = (at[:: known.sum() // 4096 | 1] for at in np.nonzero(known))
+    rows, cols = np.divmod(np.flatnonzero(known)[:: np.count_nonzero(known) // 4096 | 1], heights.shape[1])
     design = np.column_stack([np.ones(len(rows)), rows - rows.mean(), cols - cols.mean()])
     level, down, across = np.linalg.lstsq(design, heights[rows, cols].astype(float))[0]
     all_rows, all_cols = np.ogrid[: heights.shape[0], : heights.shape[1]]

@@ -11,11 +11,12 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field, PositiveInt
 
-from reliefkit.arrays import BoolArray, FloatArray
+from reliefkit.arrays import FloatArray
 from reliefkit.jobs.refine.flow import Timing
 from reliefkit.jobs.refine.patch import MULTIPLE, Patch
 from reliefkit.jobs.refine.sampling import Mode, Network, refine_patch
 from reliefkit.raster.blocks import BlockStore, Workers
+from reliefkit.raster.filters import square
 from reliefkit.raster.orientation import ALL_EIGHT, Orientation
 from reliefkit.raster.resampling import Reader, padded
 from reliefkit.raster.tiling import Lattice, Shape, Window
@@ -59,18 +60,25 @@ class Prediction:
 
     def run(self, network: Network, mode: Mode, *, workers: Workers) -> Iterator[Window]:
         """Compute every window, yielding each as it is stored."""
+        reach = math.ceil(WIDEST_VOID / self.view.pixel_size / 2)
 
         def compute(window: Window) -> FloatArray | None:
-            heights = self._dsm(window)[0]
-            if np.isnan(heights).all():
+            around = window.grown(2 * reach)
+            surroundings = self._dsm(around)[0]
+            if np.isnan(heights := window.cut(surroundings, around)).all():
                 return None
             patch = Patch.of(heights)
             image = self._image(window) if self._image else np.full((3, *window.shape), np.nan, np.float32)
             place = Window(*np.add(window, self.view.corner * 2).tolist())
             layers = refine_patch(network, self.timing, mode, patch, image, place)
-            # A window that sees little of the DSM has little say where it overlaps one that sees more.
-            say = np.float32(patch.known.mean()) * self._covered(window)
-            return np.asarray(say * np.concatenate([layers, [patch.known, np.ones_like(heights)]]))
+            block = np.stack([*layers, patch.known, np.ones_like(heights)], dtype=np.float32)
+            if not patch.known.all():
+                closed = cv2.morphologyEx(
+                    (~np.isnan(surroundings)).view(np.uint8), cv2.MORPH_CLOSE, square(2 * reach + 1)
+                )
+                # A window that sees little of the DSM has little say where it overlaps one that sees more.
+                block *= np.float32(patch.known.mean()) * window.cut(closed, around)
+            return block
 
         return self._store.fill(compute, workers)
 
@@ -79,12 +87,5 @@ class Prediction:
 
         All are NaN outside the footprint and in huge voids.
         """
-        *layers, say = self.view.orientation.as_stored(self._store.read, self.view.shape)(window)
-        return np.asarray(np.stack(layers) / np.where(say > 0, say, np.nan))
-
-    def _covered(self, window: Window) -> BoolArray:
-        reach = math.ceil(WIDEST_VOID / self.view.pixel_size / 2)
-        around = window.grown(2 * reach)
-        known = ~np.isnan(self._dsm(around)[0])
-        closed = cv2.morphologyEx(known.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
-        return window.cut(closed, around) > 0
+        block = self.view.orientation.as_stored(self._store.read, self.view.shape)(window)
+        return np.asarray(block[:-1] / np.where(block[-1] > 0, block[-1], np.nan))

@@ -98,7 +98,7 @@ class Products:
         shape = self.surface.location.grid.shape
         read = self._on_own_grid if self.step == (1, 1) else Resampled(self._on_own_grid, shape, 5, self.step)
         height, raw_sigma, spread, known, change = read(window)
-        filled = np.where(np.isnan(height), np.nan, known < 0.5)
+        filled = (known < 0.5) + 0 * height
         return [rounded(height), rounded_up(self.calibration.sigma(raw_sigma)), filled, rounded(spread), change]
 
     def _on_own_grid(self, window: Window) -> FloatArray:

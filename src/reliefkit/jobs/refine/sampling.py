@@ -57,7 +57,7 @@ def refine_patch(
     first = answer(network.encode_noise(np.zeros((1, 1, *place.shape), np.float32)), 0)
     mean, sigma = surface(first[:, :-1]), cv2.resize(np.exp(first[0, -1].clip(-7, 7)), place.shape[::-1])
     if mode.steps == 1:
-        return np.stack([mean, sigma, np.zeros_like(mean)])
+        return np.stack([mean, sigma, np.zeros_like(mean)], dtype=np.float32)
 
     times = timing.steps(mode.steps, patch.frame.s)
     total, squares = np.zeros_like(mean), np.zeros_like(mean)
