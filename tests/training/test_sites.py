@@ -137,3 +137,11 @@ def test_an_inventory_labels_only_the_ground_that_was_mapped(write, polygons, hi
     assert np.isnan(mask[128:]).all() and (mask[:127] == 0).any()
     assert sum(np.nansum(site.layers["mask"]) for site in sites) == 4 * 25
     assert any(np.nansum(site.layers["mask"]) for site in sites if site.side == "validation")
+
+
+def test_a_shift_is_told_from_many_slides_but_not_from_one_beside_a_brighter_patch(hills):
+    assert checks.shift_of_slides(hills.after[0], hills.mask) < 2
+    assert checks.shift_of_slides(hills.after[0], np.roll(hills.mask, 7, axis=1)) == pytest.approx(7, abs=1)
+    red, mask = np.full((128, 128), 400, np.float32), np.zeros((128, 128))
+    mask[60:66, 60:66], red[60:66, 60:66], red[70:76, 70:76] = 1, 450, 900
+    assert checks.shift_of_slides(red, mask) == 0

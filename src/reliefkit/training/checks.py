@@ -13,6 +13,7 @@ from reliefkit.raster.filters import blur, interpolate, square
 
 FOOT = 0.3048
 REACH = 24  # pixels searched for a shift
+FEWEST_SLIDE_PIXELS = 300  # less than this may fit any brighter patch nearby
 OTHERWISE = "If the data is right, pass --trust-data."
 
 
@@ -35,6 +36,12 @@ def shift_between(first: FloatArray, second: FloatArray) -> float:
     fit = cv2.matchTemplate(ours, np.ascontiguousarray(theirs[REACH:-REACH, REACH:-REACH]), cv2.TM_CCORR_NORMED)
     plain = fit.max() > max(0.06, 4.5 * fit.std(), 1.5 * fit[REACH, REACH])
     return math.dist(np.unravel_index(fit.argmax(), fit.shape), (REACH, REACH)) if plain else 0
+
+
+def shift_of_slides(red: FloatArray, mask: FloatArray) -> float:
+    if np.sum(mask[REACH:-REACH, REACH:-REACH] == 1) < FEWEST_SLIDE_PIXELS:
+        return 0
+    return shift_between(np.log(np.maximum(red, 1)), mask.astype(np.float32))
 
 
 def check_aligned(name: str, what: str, metres: float, allowed: float, fix: str) -> None:

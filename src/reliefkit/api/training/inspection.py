@@ -46,7 +46,7 @@ def check(site: Site, *, unit_is_known: bool) -> None:
         shift = checks.shift_between(checks.edges(layers["stereo"], 2), checks.edges(layers["reference"], 2))
         checks.check_aligned(name, "the DSM and the LiDAR", shift * pixel, 3 * pixel, "Run reliefkit align first.")
     elif "mask" in layers:
-        shift = checks.shift_between(np.log(np.maximum(layers["image"][0], 1)), layers["mask"].astype(np.float32))
+        shift = checks.shift_of_slides(layers["image"][0], layers["mask"])
         size = features.PIXEL_SIZE
         checks.check_aligned(name, "the image and the slides", shift * size, 3 * size, "Check the CRS of both.")
     if "dem" in layers and not unit_is_known:
