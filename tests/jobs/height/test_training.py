@@ -98,6 +98,9 @@ def test_a_student_learns_from_its_teacher_where_there_are_no_heights(recipe, tm
     assert np.isnan(tile.height).all() and np.corrcoef(taught.height.ravel(), truth.ravel())[0, 1] > 0.5
     model = reliefkit.train("height", tmp_path / "packed", tmp_path / "model", recipe=recipe, device="cpu")
     assert model.manifest.scores["all"]["coverage"] == pytest.approx(0.9, abs=0.01)
+    loaded = HeightModel.load(model)
+    assert loaded.recipe.lattice((40, 30)).size == 48
+    assert loaded.network(np.zeros((1, 3, 48, 48), np.float32)).shape == (1, 9, 48, 48)
 
 
 def test_crops_keep_image_height_and_class_together():

@@ -29,6 +29,13 @@ class InputRecipe(BaseModel, frozen=True, extra="forbid"):
     pixel_size: PositiveFloat
     window: PositiveInt
     overlap: PositiveInt
+    multiple: PositiveInt | None = None
+    """If the network also takes smaller windows, what their sides must be a multiple of."""
+
+    def lattice(self, shape: Shape) -> Lattice:
+        if self.multiple:
+            return Lattice.fitted(shape, self.window, self.overlap, self.multiple)
+        return Lattice(shape, self.window, self.overlap)
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Prediction:
     def __init__(self, view: View, recipe: InputRecipe, folder: Path) -> None:
         self.view = view
         self.shape = shape = working_shape(view.shape, view.pixel_size, recipe.pixel_size)
-        self.lattice = Lattice(view.orientation.turned(shape), recipe.window, recipe.overlap)
+        self.lattice = recipe.lattice(view.orientation.turned(shape))
         self._image = view.orientation.upright(Resampled.to_shape(view.read, view.shape, 3, shape), shape)
         self._store = BlockStore(folder, self.lattice, CHANNELS, "float16")
 

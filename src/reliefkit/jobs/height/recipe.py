@@ -12,7 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from reliefkit.jobs.height.architecture import PRESETS, Sizes
+from reliefkit.jobs.height.architecture import PRESETS, Sizes, StudentSizes
+from reliefkit.jobs.height.predict import InputRecipe
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.training.recipes import BaseRecipe, BaseSource, Section, Share, matches
 from reliefkit.training.schedule import Schedule
@@ -90,6 +91,12 @@ class Recipe(BaseRecipe, frozen=True):
         if 2 * self.overlap > self.window:
             raise ValueError("overlap must be at most half the window")
         return self
+
+    @property
+    def input(self) -> InputRecipe:
+        """A ViT's graph has one size. A convolutional one has any, so less is lost to overlaps."""
+        multiple = self.architecture.multiple if isinstance(self.architecture, StudentSizes) else None
+        return InputRecipe(pixel_size=self.pixel_size, window=self.window, overlap=self.overlap, multiple=multiple)
 
     @property
     def names_its_validation(self) -> bool:

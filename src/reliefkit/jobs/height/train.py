@@ -14,7 +14,6 @@ from reliefkit.errors import InputError
 from reliefkit.jobs.height import dataset, losses
 from reliefkit.jobs.height.model import load_network
 from reliefkit.jobs.height.network import Estimator, HeightNetwork, build
-from reliefkit.jobs.height.predict import InputRecipe
 from reliefkit.jobs.height.recipe import Recipe, Stage
 from reliefkit.jobs.height.samples import Samples
 from reliefkit.jobs.height.tiles import Tile
@@ -35,7 +34,6 @@ class Training(BaseTraining[Recipe]):
 
     def load(self, data: Path, spool: Spool) -> None:
         recipe = self.recipe
-        self.input = InputRecipe(pixel_size=recipe.pixel_size, window=recipe.window, overlap=recipe.overlap)
         self.sources: list[tuple[float, list[Tile]]] = []
         self.held_out: list[Tile] = []
         read = set()
@@ -76,26 +74,30 @@ class Training(BaseTraining[Recipe]):
 
     def validate(self, stage: Stage) -> Scores:
         tiles = _some([tile for tile in self.held_out if stage.holds_out(tile)], 6e6)
-        return validate(pytorch.runner(self.network), self.input, tiles).scores
+        return validate(pytorch.runner(self.network), self.recipe.input, tiles).scores
 
     def probe(self, network: Runner) -> FloatArray:
         tile = self.unseen[0]
         middle = np.median(np.argwhere(~np.isnan(tile.image[0])), axis=0).astype(int).tolist()
         window = Window(*middle, *middle).grown(160).overlap(Window.whole(tile.height.shape))
-        return np.asarray(predict_tile(network, self.input, tile.cut(window))[0])
+        return np.asarray(predict_tile(network, self.recipe.input, tile.cut(window))[0])
 
     def finish(self, folder: Path) -> dict[str, Any]:
         self.network.finish()
         if sum(parameter.numel() for parameter in self.network.parameters()) < LARGEST_EXPORT:
-            side = self.input.window
-            network, workers = self.export({"input": (1, 3, side, side)}, folder), usable_cores()
+            side, any_size = self.recipe.input.window, bool(self.recipe.input.multiple)
+            network, workers = self.export({"input": (1, 3, side, side)}, folder, any_size=any_size), usable_cores()
         else:
             network, workers = pytorch.runner(self.network.to(self.accelerator.device)), 1
         with_heights = [tile for tile in self.unseen if np.isfinite(tile.height).any()]
         others = [tile for tile in self.unseen if np.isnan(tile.height).all()]
-        validation = validate(network, self.input, [*_some(with_heights, 30e6), *_some(others, 30e6)], workers)
+        validation = validate(network, self.recipe.input, [*_some(with_heights, 30e6), *_some(others, 30e6)], workers)
         calibration = validation.calibration.model_dump()
-        return {"input": self.input.model_dump(), "calibration": calibration, "scores": validation.scores}
+        return {
+            "input": self.recipe.input.model_dump(exclude_none=True),
+            "calibration": calibration,
+            "scores": validation.scores,
+        }
 
 
 def _some(tiles: Sequence[Tile], pixels: float) -> Sequence[Tile]:
