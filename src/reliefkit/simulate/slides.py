@@ -6,6 +6,7 @@ Bands are red, green, blue, near infrared and the two short-wave infrareds, or t
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -19,6 +20,7 @@ PIXEL_SIZE = 10.0
 FOREST = np.array([430, 680, 840, 2300, 1200, 500], np.float32)  # at the top of the atmosphere, times 10,000
 HAZE = np.array([230, 400, 650, 100, 20, 10], np.float32)
 _BARE = np.array([1.35, 0.55, 0.27, -0.12, 0.5, 1.4], np.float32)  # how much more than forest, as a share of it
+_PASTURE = np.array([0.3, 0.45, 0.12, 0.6, 0.5, 0.4], np.float32)
 _CLOUD = np.array([6, 3.6, 3, 0.7, 1.6, 3.5], np.float32)
 _FINE = 4  # shapes are drawn this much finer, so that their edges are mixed pixels
 
@@ -77,10 +79,20 @@ def add_look_alikes(
     image: FloatArray, random: np.random.Generator, *, keep: BoolArray, cloud: bool = True
 ) -> BoolArray:
     """Paint fields, roofs, roads, a river bed or cloud, but none on the ground to `keep`, and return where."""
+    kinds = (_fields, _roofs, _road, _river, _cloud)
+    return _add(image, [kinds[at] for at in random.choice(5 if cloud else 4, 2, replace=False)], random, keep)
+
+
+def add_farmland(image: FloatArray, random: np.random.Generator, *, keep: BoolArray) -> BoolArray:
+    """Paint a patchwork of parcels, likewise."""
+    return _add(image, [_parcels, _roofs][: random.integers(1, 3)], random, keep)
+
+
+def _add(image: FloatArray, kinds: Sequence[Kind], random: np.random.Generator, keep: BoolArray) -> BoolArray:
     free = cv2.blur((~keep).astype(np.float32), (5, 5)) ** 4
     painted = np.zeros(keep.shape, bool)
-    for kind in random.choice(5 if cloud else 4, 2, replace=False):
-        cover, colour = (_fields, _roofs, _road, _river, _cloud)[kind](free, random)
+    for kind in kinds:
+        cover, colour = kind(free, random)
         cover *= free
         _paint(image, cover, colour, random.uniform(0.02, 0.15) * noise(free, random.uniform(2, 12), random))
         painted |= cover > 0.4
@@ -89,6 +101,29 @@ def add_look_alikes(
 
 Mark = tuple[FloatArray, FloatArray]
 """How much of each pixel is covered, and how much brighter than the scene the cover is in each band."""
+Kind = Callable[[FloatArray, np.random.Generator], Mark]
+
+
+def _parcels(like: FloatArray, random: np.random.Generator) -> Mark:
+    """Ploughed, dry and green, with hedges between them and woods that cut into them."""
+    rows, cols = np.mgrid[: len(like) * 2, : like.shape[1] * 2].astype(np.float32) / 2
+    angle, sides, bend = random.uniform(0, math.pi), 5 * 5 ** random.random(2), random.uniform(0, 3)
+    rows, cols = (at + bend * (noise(at, 50, random) + 0.25 * noise(at, 8, random)) for at in (rows, cols))
+    across = (rows * math.cos(angle) + cols * math.sin(angle)) / sides[0]
+    strip = np.floor(across + 0.2 * np.sin(2.3 * across)).astype(int) % 16
+    along = (cols * math.cos(angle) - rows * math.sin(angle)) / sides[1]
+    along = along * random.uniform(0.6, 1.6, 16)[strip] + random.random(16)[strip]
+    parcel = 16 * strip + np.floor(along).astype(int) % 16
+    bare, green = random.uniform(0.1, 1.5, (256, 1)), random.exponential(0.4, (256, 1))
+    crops = np.where(random.random((256, 1)) < 0.7, bare * _BARE + 0.1 * green * _PASTURE, green * _PASTURE)
+    crops = crops * random.lognormal(0, 0.15, crops.shape) + random.uniform(0, 0.06) * bare * _CLOUD
+    cleared = (random.random(256) < random.uniform(0.15, 0.9))[parcel]
+    hedge = cv2.morphologyEx(parcel.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
+    woods = noise(rows, 90, random) + 0.15 * noise(rows, 8, random) > random.uniform(-0.6, 1.2)
+    cover = (cleared & ~woods & ~(hedge & (noise(rows, 20, random) > 0))).astype(np.float32)
+    layers = (cover, *crops.astype(np.float32).T[:, parcel])
+    cover, *colour = (cv2.resize(layer, like.shape[::-1], interpolation=cv2.INTER_AREA) for layer in layers)
+    return cover, np.stack([cv2.GaussianBlur(band, (0, 0), 0.55) for band in colour])
 
 
 def _fields(like: FloatArray, random: np.random.Generator) -> Mark:

@@ -16,9 +16,10 @@ TEN = Affine(10, 0, 500_000, 0, -10, 5_000_000)
 RECIPE = """
 architecture = { master = [8, 8, 8, 8], companion = [4, 4, 4], bridge = 8, decoder_layers = 1 }
 hold_out = ["b"]
+farmland = 0.1
 sources = [
     { share = 6, scenes = "[abc]" },
-    { share = 1, scenes = "clear", labels = "clear" },
+    { share = 1, scenes = "clear", labels = "clear", zoom = 1.5 },
     { share = 1, scenes = "a", labels = "none" },
     { share = 1, terrain = "a_dem.tif", generated = 1 },
 ]
@@ -53,6 +54,15 @@ def test_generated_slides_lie_on_steep_ground(hills):
     slope = np.hypot(*np.gradient(hills.dem, 10))
     assert np.median(slope[hills.mask]) > 0.35
     assert not slides.generate(0, dem=np.zeros((64, 64), "float32")).mask.any()
+
+
+@pytest.mark.parametrize("bands", [3, 6])
+def test_farmland_is_painted_around_the_slides_and_not_over_them(bands, hills):
+    image = hills.after[:bands].copy()
+    painted = slides.add_farmland(image, np.random.default_rng(0), keep=hills.mask)
+    change = abs(image[0] / hills.after[0] - 1)
+    assert painted.mean() > 0.05 and not painted[hills.mask].any()
+    assert change[painted].mean() > 0.2 and change[hills.mask].mean() < 0.02
 
 
 def test_training_from_packed_arrays_learns_and_exports(write, tmp_path):

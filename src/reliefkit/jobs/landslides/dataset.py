@@ -58,8 +58,13 @@ def load(source: Source, data: Path, recipe: Recipe) -> Iterator[Tile]:
         dems = [site.layers["dem"] for site in sites]
         seeds = (crc32(f"{recipe.seed} {source.terrain} {index}".encode()) for index in range(source.generated))
         return (_generated(dems[index % len(dems)], seed) for index, seed in enumerate(seeds))
-    tiles = map(tile_of, sites)
+    tiles = (_enlarged(tile, source.zoom) if source.zoom > 1 else tile for tile in map(tile_of, sites))
     return map(_wanting_slides, tiles) if source.labels == "none" else tiles
+
+
+def _enlarged(clear: Tile, zoom: float) -> Tile:
+    image = np.stack([cv2.resize(band, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC) for band in clear.image])
+    return replace(clear, image=image, mask=np.zeros_like(image[0]), dem=None)
 
 
 def _wanting_slides(tile: Tile) -> Tile:

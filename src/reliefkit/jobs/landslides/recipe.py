@@ -20,6 +20,8 @@ class Source(BaseSource, frozen=True):
     """A pattern under the data folder, without the layer: `landslides/full/train/*`."""
     labels: Literal["mask", "clear", "none"] = "mask"
     """Each has a `_mask` layer; or holds no landslide; or is unlabelled, and has slides generated on it."""
+    zoom: float = Field(default=1.0, ge=1, le=8)
+    """Enlarge clear scenes, so that their small fields stand in for other countries' large ones."""
     terrain: str | None = None
     """Or generate whole scenes on these DEMs: a pattern with its ending."""
     generated: PositiveInt = 1
@@ -35,6 +37,8 @@ class Source(BaseSource, frozen=True):
     def _has_one_origin(self) -> Self:
         if (self.scenes is None) == (self.terrain is None):
             raise ValueError("give either scenes or terrain")
+        if self.zoom > 1 and self.labels != "clear":
+            raise ValueError("only clear scenes can have a zoom")
         return self
 
 
@@ -50,6 +54,8 @@ class Recipe(BaseRecipe, frozen=True):
     """Patterns of the scenes to validate on and set the threshold by, and not train on."""
     look_alikes: Share = 0.25
     """Of the crops, those that get generated fields, roofs, roads, rivers or cloud."""
+    farmland: Share = 0.0
+    """Of the crops, those that get a generated patchwork of fields."""
     borrowed_dem: Share = 0.3
     """Of the crops with no DEM, those that get another scene's."""
     guessed_bands: Share = 0.4

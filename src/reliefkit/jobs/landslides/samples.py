@@ -23,7 +23,7 @@ from reliefkit.simulate.stereo import noise
 from reliefkit.training.batches import Batch, collated, draw_sources, worker_random
 
 CONTEXT = 128  # pixels on which a crop's contrast is measured
-LEVEL, STEEP = 7.0, 12.0  # degrees. Nothing slides below the first, and a scar above the second is believable.
+LEVEL, STEEP = 10.0, 15.0  # degrees. Nothing slides below the first, and a scar above the second is believable.
 _HAZE = np.array([0.45, 0.55, 0.7, 0.05, 0.02, 0.02], np.float32)  # of a dark pixel, at the top of the atmosphere
 
 
@@ -57,6 +57,8 @@ class Samples(IterableDataset[Batch]):
             dem = self._borrow_dem(mask, random)
         elif random.random() < 0.25:
             dem[:] = np.nan
+        if random.random() < self.recipe.farmland:
+            mask[slides.add_farmland(image, random, keep=mask != 0)] = 0
         if random.random() < self.recipe.look_alikes:
             mask[slides.add_look_alikes(image, random, keep=mask != 0)] = 0
         mask[np.isnan(image[0])] = np.nan
@@ -84,7 +86,7 @@ class Samples(IterableDataset[Batch]):
     def _borrow_dem(self, mask: FloatArray, random: np.random.Generator) -> FloatArray:
         """Few real slides have a DEM. On a borrowed one they stay slides where it is steep, and not where level."""
         dem = _cut(self.with_dem[random.integers(len(self.with_dem))], self.side, random)[-1]
-        dem *= random.uniform(0, 0.25) if random.random() < 0.3 else random.uniform(0.6, 1.2)
+        dem *= random.uniform(0, 0.45) if random.random() < 0.35 else random.uniform(0.6, 1.2)
         slope = cv2.blur(np.nan_to_num(slope_degrees(*gradient(dem, (PIXEL_SIZE, PIXEL_SIZE))), nan=90), (13, 13))
         mask[(mask == 1) & (slope < LEVEL)] = 0
         mask[(mask == 1) & (slope < STEEP)] = np.nan
