@@ -1,4 +1,9 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
+import pyproj
 import pytest
 from affine import Affine
 
@@ -92,3 +97,18 @@ def test_height_writes_absolute_layers_on_the_dems_datum(write, town, tmp_path):
     (tmp_path / "gcps.csv").write_text("x;y;z\n500080,2;4999920,1;300,5\n")
     controlled = reliefkit.height(write(town.image), tmp_path / "gcps", gcps=tmp_path / "gcps.csv")
     assert np.asarray(controlled.dsm)[159, 160] == pytest.approx(300.5, abs=0.5)
+
+
+def test_gnss_points_are_brought_onto_a_geoid(write, town, tmp_path):
+    # PROJ finds a grid by its name. This one has the geoid 40 m above the ellipsoid.
+    around = {"transform": Affine(1, 0, 12, 0, -1, 48), "crs": "EPSG:4326"}
+    grid = write(np.full((6, 6), 40, "float32"), "grids/us_nga_egm96_15.tif", names=["geoid_undulation"], **around)
+    lon, lat = pyproj.Transformer.from_crs(32633, 4326, always_xy=True).transform(500_080.2, 4_999_920.1)
+    (points := tmp_path / "gnss.csv").write_text(f"lon,lat,h\n{lon},{lat},300.5\n")
+    words = ["height", write(town.image), "--model", "fast", "--gcps", points, "-o", tmp_path / "out"]
+    words += ["--points-crs", "EPSG:4979", "--datum", "EPSG:5773"]
+    environment = os.environ | {"PROJ_USER_WRITABLE_DIRECTORY": str(grid.parent)}
+    subprocess.run([sys.executable, "-m", "reliefkit", *words], env=environment, check=True)
+    dsm = reliefkit.Raster.open(tmp_path / "out/dsm.tif")
+    assert datum_name(dsm.grid.crs) == "EGM96 geoid"
+    assert np.asarray(dsm)[159, 160] == pytest.approx(260.5, abs=0.5)

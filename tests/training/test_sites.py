@@ -8,6 +8,7 @@ from affine import Affine
 
 import reliefkit
 from reliefkit.api.training.train import pack
+from reliefkit.jobs.landslides.dataset import tile_of
 from reliefkit.jobs.landslides.features import BANDS
 from reliefkit.raster.classes import Cover
 from reliefkit.training import checks
@@ -145,3 +146,10 @@ def test_a_shift_is_told_from_many_slides_but_not_from_one_beside_a_brighter_pat
     red, mask = np.full((128, 128), 400, np.float32), np.zeros((128, 128))
     mask[60:66, 60:66], red[60:66, 60:66], red[70:76, 70:76] = 1, 450, 900
     assert checks.shift_of_slides(red, mask) == 0
+
+
+def test_only_scenes_in_a_clear_folder_bound_the_false_alarms(write, hills, packed):
+    for name, image in {"a": hills.after, "clear/b": hills.before}.items():
+        write(image.astype("uint16"), f"data/{name}_s2.tif", names=BANDS, transform=at(5000 * len(name), size=10))
+    write(hills.mask.astype("uint8"), "data/a_mask.tif", transform=at(5000, size=10))
+    assert {(tile.name, tile.clear) for tile in map(tile_of, packed("landslides"))} == {("a", False), ("b", True)}

@@ -1,12 +1,16 @@
 import http.client
 import json
 import re
+import signal
+import subprocess
 import sys
 import zlib
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from affine import Affine
 
 import reliefkit
 
@@ -84,3 +88,19 @@ def test_a_notebook_is_shown_the_preview_and_the_page(dem, tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "ipykernel", sys)
     assert result._repr_png_().startswith(b"\x89PNG")
     assert result.view()._repr_html_().startswith('<iframe srcdoc="&lt;!doctype html&gt;')
+
+
+def test_the_command_serves_a_second_surface_until_it_is_interrupted(dem, write, town):
+    other = write(town.dtm[::2, ::2], "other.tif", transform=Affine(1, 0, 500_000, 0, -1, 5_000_000))
+    words = [sys.executable, "-m", "reliefkit", "view", dem, "--compare", other, "--no-browser"]
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job passes on its deafness
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, preexec_fn=heeding) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert "other.tif" in str(described(get(url)[1].decode()))
+            values = np.frombuffer(zlib.decompress(get(url, "1/0/1/0")[1]), "<f4").reshape(132, 132)
+            np.testing.assert_allclose(values[2:-2, 2:-2], town.dtm[128:256, :128], atol=0.3)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 0
+        finally:
+            process.kill()

@@ -123,7 +123,8 @@ def _scene(stem: Path, files: Layers) -> Found:
     if mask:
         found.layers["mask"] = files.mask(mask, beside(stem, "area"), found.location, found.location)
     else:
-        found.layers["mask"] = lambda window: np.zeros((1, *window.shape), np.float32)
+        # The second layer tells it from a mapped scene, so that it bounds the false alarms.
+        found.layers["mask"] = found.layers["clear"] = lambda window: np.zeros((1, *window.shape), np.float32)
     return found
 
 

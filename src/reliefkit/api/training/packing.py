@@ -128,7 +128,7 @@ class Packing:
         if "classes" in layers:
             layers["classes"] = np.where(layers["classes"] == Cover.UNLABELLED, np.nan, layers["classes"])
         # A Sentinel-2 scene's bands keep their own numbers, which half precision cannot hold.
-        small = {"classes", "mask"} | ({"image"} if kind in ("photo", "stereo", "surface") else set())
+        small = {"classes", "mask", "clear"} | ({"image"} if kind in ("photo", "stereo", "surface") else set())
         site = replace(site, layers={k: v.astype(np.float16 if k in small else np.float32) for k, v in layers.items()})
         stem = self.out / stem.relative_to(self.data)
         path = site.save(stem, kind, compress=self.compress)

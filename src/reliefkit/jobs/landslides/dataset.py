@@ -48,7 +48,7 @@ def tile_of(site: Site) -> Tile:
         mask,
         site.layers.get("dem"),
         held_out=site.side != "train",
-        clear="mask" not in site.layers,
+        clear="mask" not in site.layers or "clear" in site.layers,
     )
 
 
