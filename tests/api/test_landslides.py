@@ -217,11 +217,13 @@ def test_before_keeps_only_what_is_new(run, stack, hills):
     assert agreement(new[:, 100:], every[:, 100:] & hills.mask[:, 100:]) > 0.7
 
 
-def test_cloud_is_no_landslide_where_there_is_no_scl(run, stack, hills):
+@pytest.mark.parametrize("has_scl", [False, True])
+def test_cloud_is_no_landslide_nor_is_its_fringe(has_scl, run, stack, hills):
     rows, cols = np.indices((192, 192))
     cover = np.clip(1.6 - np.hypot(rows - 90, cols - 90) / 25, 0, 1)
-    mask = np.asarray(run(stack(hills.before * (1 - cover) + 5000 * cover)).mask)
-    assert np.isnan(mask[90, 90])
+    bands = np.stack([*hills.before * (1 - cover) + 5000 * cover, np.where(cover > 0.5, 9, 4)])[: 6 + has_scl]
+    mask = np.asarray(run(stack(bands, names=(*BANDS, "SCL")[: len(bands)])).mask)
+    assert np.isnan(mask[cover > 0.3]).all() and not np.isnan(mask[:45]).any()
     assert not (mask[cover > 0] == 1).any()
 
 

@@ -15,6 +15,7 @@ from reliefkit.jobs.landslides.features import BANDS, PIXEL_SIZE
 from reliefkit.jobs.landslides.metadata import FULL_SCALE
 from reliefkit.jobs.landslides.offset import Offset, decide
 from reliefkit.jobs.landslides.sentinel2 import SCL, Product
+from reliefkit.raster.filters import disc, square
 from reliefkit.raster.location import SLACK, Location, locate
 from reliefkit.raster.reading import Raster
 from reliefkit.raster.resampling import Reader, padded
@@ -23,8 +24,9 @@ from reliefkit.raster.warping import labels_on, values_on
 
 COARSEST = 20.0  # metres
 SURVEY_SIDE = 640
-HIDDEN = (0, 1, 3, 6, 8, 9, 11)  # in SCL: nodata, defective, cloud shadow, water, cloud twice, and snow
-CLOUD_BLUE, CLOUD_WIDTH = 3000, 7  # reflectance times 10,000, and pixels
+CLOUD, HIDDEN = (8, 9), (0, 1, 3, 6, 11)  # in SCL. The others are nodata, defective, cloud shadow, water and snow.
+CLOUD_BLUE = 3000  # reflectance times 10,000
+CLOUD_WIDTH, FRINGE, MARGIN = 7, 10, 5  # pixels
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Scene:
 
     def read(self, window: Window) -> FloatArray:
         """`BANDS` on the working grid. One that the scene lacks is NaN."""
-        bands, area = self.product.bands, window.grown(CLOUD_WIDTH)
+        bands, area = self.product.bands, window.grown(CLOUD_WIDTH + FRINGE + MARGIN)
         values = np.full((len(BANDS), *area.shape), np.nan, np.float32)
         for raster, names in _by_file(self.product, BANDS).items():
             values[[BANDS.index(name) for name in names]] = self._on_working_grid(raster, names)(area)
@@ -57,10 +59,13 @@ class Scene:
             values = values * np.float32(self.gain) - np.float32(self.offset.value)
         if SCL in bands:
             raster, number = bands[SCL]
-            hidden |= np.isin(labels_on(raster, self.working, self.location.grid, number)(area)[0], HIDDEN)
-        elif self.offset:
-            hidden |= _thick_cloud(values)
-        values[:, hidden] = np.nan
+            classes = labels_on(raster, self.working, self.location.grid, number)(area)[0]
+            hidden, cloud = hidden | np.isin(classes, HIDDEN), np.isin(classes, CLOUD)
+        else:
+            cloud = _thick_cloud(values) if self.offset else np.zeros_like(hidden)
+        if self.offset and cloud.any():
+            hidden |= _fringe(cloud, values)
+        values[:, hidden | cloud] = np.nan
         return window.cut(values, area)
 
     def colours(self, window: Window, shape: Shape) -> FloatArray:
@@ -117,8 +122,19 @@ def _read(product: Product, raster: Raster, names: list[str], window: Window | N
     return raster.scaled(stored, numbers)
 
 
+def _white(reflectance: FloatArray, least_blue: float) -> BoolArray:
+    red, _, blue = reflectance[:3]
+    return np.asarray((blue > least_blue) & (red < 1.15 * blue))
+
+
 def _thick_cloud(reflectance: FloatArray) -> BoolArray:
     """Or snow: wide, white, and brighter than rock. The network is trained to pass over thinner cloud."""
-    red, _, blue = reflectance[:3]
-    white = ((blue > CLOUD_BLUE) & (red < 1.15 * blue)).astype(np.uint8)
-    return np.asarray(cv2.morphologyEx(white, cv2.MORPH_OPEN, np.ones((CLOUD_WIDTH,) * 2, np.uint8)) > 0)
+    white = _white(reflectance, CLOUD_BLUE).view(np.uint8)
+    return np.asarray(cv2.morphologyEx(white, cv2.MORPH_OPEN, square(CLOUD_WIDTH)) > 0)
+
+
+def _fringe(cloud: BoolArray, reflectance: FloatArray) -> BoolArray:
+    """With its core hidden, a cloud's thin edge is a bright streak, and would pass for a scar."""
+    near = cv2.dilate(cloud.view(np.uint8), square(2 * FRINGE + 1)) > 0
+    thin = near & _white(reflectance, CLOUD_BLUE / 2)
+    return np.asarray(cv2.dilate(thin.view(np.uint8), disc(MARGIN)) > 0)
