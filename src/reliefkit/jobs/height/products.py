@@ -90,5 +90,5 @@ class Products:
 
 def _likeliest(probabilities: FloatArray) -> Array:
     """As `argmax` over the first axis, which is five times slower."""
-    countdown = np.arange(len(probabilities), 0, -1, np.uint8)[:, None, None]
+    countdown = np.arange(len(probabilities), 0, -1, dtype=np.uint8)[:, None, None]
     return np.asarray(len(probabilities) - ((probabilities == probabilities.max(axis=0)) * countdown).max(axis=0))
