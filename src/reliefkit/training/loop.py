@@ -70,7 +70,8 @@ def fit(
             raise ModelError(f"Training diverged at step {step}. Lower the recipe's learning_rate.")
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = schedule.rate(step, seconds)
-            optimizer.step()
+            with accelerator.autocast():  # Muon's products need no more than 16 bits
+                optimizer.step()
         # The first step is mostly compilation. And every process must keep the same time, to stop at the same step.
         spent = time.monotonic() - started if step > first else 0
         value, spent = accelerator.reduce(torch.tensor([value, spent], device=accelerator.device), "mean").tolist()
