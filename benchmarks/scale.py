@@ -38,7 +38,7 @@ PARTS = {
     "reading": [("raster.reading", "Raster", "read_stored")],
     "network": [("runtime.onnx", "Runner", "__call__")],
     "blending": [("raster.blocks", "BlockStore", "read")],
-    "writing": [("raster.writing", None, "write_layers"), ("raster.writing", None, "_finish")],
+    "writing": [("raster.writing", None, "write_layers"), ("raster.writing", "_Draft", "finish")],
 }
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -47,6 +49,17 @@ def wide_blur(values: FloatArray, sigma: float) -> FloatArray:
     small = cv2.resize(wide, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     smooth = cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma / shrink), wide.shape[::-1])
     return smooth[margin : margin + rows, margin : margin + cols]
+
+
+def halved(values: FloatArray) -> FloatArray:
+    """The mean of what is known in each 2 x 2 pixels."""
+    rows, cols = values.shape
+    even = cv2.copyMakeBorder(values.astype(np.float32, copy=False), 0, rows % 2, 0, cols % 2, cv2.BORDER_REPLICATE)
+    mean = partial(cv2.resize, dsize=None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    if (known := ~np.isnan(even)).all():
+        return mean(even)
+    share = mean(known.astype(np.float32))
+    return np.asarray(mean(np.where(known, even, 0)) / np.where(share > 0, share, np.nan))
 
 
 def square(side: int) -> FloatArray:

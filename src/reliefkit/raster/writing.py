@@ -6,9 +6,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,14 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.errors import OutputError
 from reliefkit.raster.blocks import map_windows
 from reliefkit.raster.classes import COLOURS, Cover
+from reliefkit.raster.filters import halved
 from reliefkit.raster.grid import Grid
 from reliefkit.raster.reading import ungeoreferenced_allowed
 from reliefkit.raster.tiling import Window
@@ -129,29 +130,59 @@ def write_layers(
     blocks: Iterable[tuple[Window, Sequence[Array]]],
     workers: int = 1,
 ) -> None:
-    """Each block brings an array for every layer, with NaN for nodata."""
-    # A COG can only be made by copying, so the blocks go to plain files first.
-    drafts = [folder / f"draft_{layer.file}" for layer in layers]
+    """Each block brings an array for every layer, with NaN for nodata, and starts on an even row and column."""
     try:
         with ungeoreferenced_allowed():
             with ExitStack() as stack:
-                files = [
-                    stack.enter_context(_create(path, grid, layer)) for path, layer in zip(drafts, layers, strict=True)
-                ]
+                drafts = [stack.enter_context(closing(_Draft(folder, grid, layer))) for layer in layers]
                 for window, arrays in blocks:
-                    for file, values in zip(files, arrays, strict=True):
-                        whole_numbers = file.dtypes[0] != "float32"
-                        stored = np.where(np.isnan(values), file.nodata, values) if whole_numbers else values
-                        file.write(
-                            stored.reshape(-1, *window.shape).astype(file.dtypes[0], copy=False),
-                            window=window.ranges,
-                        )
+                    for draft, values in zip(drafts, arrays, strict=True):
+                        draft.write(window, values.reshape(-1, *window.shape))
             with ThreadPoolExecutor(workers) as pool:
-                list(pool.map(partial(_finish, workers=workers), drafts, layers))
+                list(pool.map(lambda draft: draft.finish(workers), drafts))
     except (RasterioError, CPLE_BaseError) as error:
         raise OutputError(
             f"The rasters could not be written ({error.__cause__ or error}). Is the disk full?"
         ) from error
+
+
+class _Draft:
+    """A COG can only be made by copying, so blocks go to a plain file first.
+
+    They also go to its first overview, which takes GDAL longer to average than the whole file takes to compress.
+    """
+
+    def __init__(self, folder: Path, grid: Grid, layer: Layer) -> None:
+        self.layer, self.path = layer, folder / f"draft_{layer.file}"
+        self.overview = self.path.with_suffix(".tif.ovr")
+        self.levels = math.ceil(math.log2(max(*grid.shape, BLOCK) / BLOCK))
+        self._full = _create(self.path, grid, layer)
+        self._half = _create(self.overview, grid.coarsened((2, 2)), layer) if self.levels else None
+
+    def write(self, window: Window, values: Array) -> None:
+        _write(self._full, window, values)
+        if self._half:
+            half = Window(*(-(-edge // 2) for edge in window))
+            _write(self._half, half, values[:, ::2, ::2] if self.layer.colours else np.stack(list(map(halved, values))))
+
+    def close(self) -> None:
+        for file in filter(None, (self._full, self._half)):
+            file.close()
+
+    def finish(self, workers: int) -> None:
+        how = "nearest" if self.layer.colours else "average"
+        if self.levels > 1:
+            with rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=BLOCK), rasterio.open(self.overview, "r+") as half:
+                half.build_overviews([2**level for level in range(1, self.levels)], Resampling[how])
+        options = {"compress": "deflate", "level": 1, "overview_resampling": how, "bigtiff": "if_safer"}
+        rasterio.shutil.copy(self.path, self.path.with_name(self.layer.file), "COG", num_threads=workers, **options)
+        self.path.unlink()
+        self.overview.unlink(missing_ok=True)
+
+
+def _write(file: Any, window: Window, values: Array) -> None:
+    stored = values if file.dtypes[0] == "float32" else np.where(np.isnan(values), file.nodata, values)
+    file.write(stored.astype(file.dtypes[0], copy=False), window=window.ranges)
 
 
 def _create(path: Path, grid: Grid, layer: Layer) -> Any:
@@ -166,19 +197,3 @@ def _create(path: Path, grid: Grid, layer: Layer) -> Any:
     if layer.colours:
         file.write_colormap(1, {int(index): colour for index, colour in layer.colours.items()})
     return file
-
-
-def _finish(draft: Path, layer: Layer, workers: int) -> None:
-    # GDAL would compress its scratch overviews, which takes longer than all the rest.
-    with rasterio.Env(COG_TMP_COMPRESSION="NONE"):
-        rasterio.shutil.copy(
-            draft,
-            draft.with_name(layer.file),
-            driver="COG",
-            compress="deflate",
-            level=1,
-            num_threads=workers,
-            overview_resampling="nearest" if layer.colours else "average",
-            bigtiff="if_safer",
-        )
-    draft.unlink()
