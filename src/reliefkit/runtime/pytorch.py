@@ -73,6 +73,14 @@ def runner(network: nn.Module, method: str = "forward") -> Callable[..., FloatAr
     return run if device.type == "cpu" else batched(run, BATCH, lanes=2 if on_cuda else 1)
 
 
+def channel_softmax(logits: torch.Tensor) -> torch.Tensor:
+    """Spelt out for export: ONNX Runtime's own is several times slower along any axis but the last."""
+    if not torch.onnx.is_in_onnx_export():
+        return logits.softmax(1)
+    powers = (logits - logits.amax(1, keepdim=True)).exp()
+    return powers / powers.sum(1, keepdim=True)
+
+
 def trained_parameters(network: nn.Module) -> dict[str, nn.Parameter]:
     return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
 

@@ -108,8 +108,8 @@ class BaseTraining(ABC, Generic[Plan]):
         sizes = self.recipe.architecture.model_dump()
         write_manifest(folder, self.job, architecture=sizes, training=training, **self.finish(folder))
 
-    def export(self, inputs: Mapping[str, tuple[int, ...]], folder: Path, *, any_size: bool = False) -> Runner:
-        export_onnx(self.network, inputs, folder / GRAPH, any_size=any_size)
+    def export(self, inputs: Mapping[str, tuple[int, ...]], folder: Path, **options: Any) -> Runner:
+        export_onnx(self.network, inputs, folder / GRAPH, **options)
         exported = onnx.Runner(folder / GRAPH)
         gap = np.nanmean(abs(self.probe(exported) - self.probe(pytorch.runner(self.network))))
         if not gap <= self.tolerance:

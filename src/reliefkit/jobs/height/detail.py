@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from reliefkit.jobs.height.decoder import conv_norm_relu
+from reliefkit.runtime.pytorch import channel_softmax
 
 
 class DetailStem(nn.Module):
@@ -54,7 +55,7 @@ class ConvexUp2x(nn.Module):
         """(batch, channels, rows, cols) `values` at twice the size."""
         details = [half, nn.functional.pixel_unshuffle(full, 2)]
         guide = torch.cat([features, *(detail.to(features.dtype) for detail in details)], 1)
-        weights = self.logits(self.hidden(guide).relu()).float().unflatten(1, (9, 1, 4)).softmax(1)
+        weights = channel_softmax(self.logits(self.hidden(guide).relu()).float().unflatten(1, (9, 1, 4)))
         rows, cols = values.shape[2:]
         # Edges repeated by hand: torch.compile fails on the backward pass of `pad` in this mode.
         padded = torch.cat([values[:, :, :1], values, values[:, :, -1:]], 2)

@@ -13,6 +13,7 @@ from reliefkit.jobs.height.detail import ConvexUp2x, DetailStem, Inject
 from reliefkit.jobs.height.encoder import Encoder
 from reliefkit.jobs.height.heads import AdaptiveBins, Bins, GatedFusion, Head, Regression
 from reliefkit.raster.classes import Cover
+from reliefkit.runtime.pytorch import channel_softmax
 
 
 class Outputs(NamedTuple):
@@ -40,7 +41,7 @@ class Estimator(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """(batch, 9, H, W): height, the raw spread, and the probabilities of classes 0 to 6."""
         outputs = self.outputs(image)
-        probabilities = outputs.cover_logits[:, : Cover.UNLABELLED].softmax(1)
+        probabilities = channel_softmax(outputs.cover_logits[:, : Cover.UNLABELLED])
         return torch.cat([outputs.height.clamp_max(self.max_height), outputs.spread, probabilities], 1)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from reliefkit.training.spool import Spool
 from reliefkit.training.stages import BaseTraining, Runner, Scores, some
 
 LARGEST_EXPORT = 100e6  # parameters; larger networks run on PyTorch
+TYPICAL_CROPS = 64  # that set the ranges of 8-bit convolutions
 
 
 class Training(BaseTraining[Recipe]):
@@ -55,9 +57,8 @@ class Training(BaseTraining[Recipe]):
 
     def build(self) -> None:
         self.network = load_network(self.start) if self.start else build(self.recipe.architecture)
-        if self.accelerator.device.type == "cpu" and isinstance(self.network, HeightNetwork):
-            # The fused kernel's backward pass is slower on a CPU than plain products.
-            self.network.encoder.vit.set_attn_implementation("eager")
+        if self.accelerator.device.type == "cpu":
+            self._use_plain_attention()
 
     def samples(self, stage: Stage, seed: int) -> Samples:
         sources = [(share, kept) for share, its in self.sources if (kept := [t for t in its if not stage.holds_out(t)])]
@@ -85,8 +86,7 @@ class Training(BaseTraining[Recipe]):
     def finish(self, folder: Path) -> dict[str, Any]:
         self.network.finish()
         if sum(parameter.numel() for parameter in self.network.parameters()) < LARGEST_EXPORT:
-            side, any_size = self.recipe.input.window, bool(self.recipe.input.multiple)
-            network, workers = self.export({"input": (1, 3, side, side)}, folder, any_size=any_size), usable_cores()
+            network, workers = self._exported(folder), usable_cores()
         else:
             network, workers = pytorch.runner(self.network.to(self.accelerator.device)), 1
         with_heights = [tile for tile in self.unseen if np.isfinite(tile.height).any()]
@@ -98,6 +98,20 @@ class Training(BaseTraining[Recipe]):
             "calibration": calibration,
             "scores": validation.scores,
         }
+
+    def _exported(self, folder: Path) -> Runner:
+        inputs = {"input": (1, 3, self.recipe.window, self.recipe.window)}
+        if isinstance(self.network, HeightNetwork):
+            self._use_plain_attention()
+            return self.export(inputs, folder)
+        batches = self.samples(self.recipe.stages[-1].model_copy(update={"batch": 1}), self.recipe.seed)
+        typical = [{"input": batch["image"].contiguous().numpy()} for batch in islice(batches, TYPICAL_CROPS)]
+        return self.export(inputs, folder, any_size=True, typical=typical)
+
+    def _use_plain_attention(self) -> None:
+        """On a CPU, the fused kernel's backward pass is slower than plain products, and so is its export."""
+        if isinstance(self.network, HeightNetwork):
+            self.network.encoder.vit.set_attn_implementation("eager")
 
 
 def _some(tiles: Sequence[Tile], pixels: float) -> Sequence[Tile]:

@@ -15,6 +15,7 @@ from torch.nn import functional
 from reliefkit.jobs.refine.architecture import PixelSizes
 from reliefkit.jobs.refine.network import SINUSOIDS, FrameEmbedding, Part, Refiner, add_to_first, sinusoids, zeroed
 from reliefkit.jobs.refine.patch import ALTERNATIVES, DSM_CHANNELS, IMAGE_CHANNELS
+from reliefkit.runtime.pytorch import channel_softmax
 
 TYPICAL_ERROR = 4.0  # metres
 FINE = 16  # channels at full resolution
@@ -70,7 +71,7 @@ class DsmControl(ControlNet):
     def mix(self, fine: Tensor, features: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Metres to add to the DSM, and the log of the error that is left."""
         answer = self.head((fine + self.detail(features)).relu()).float()
-        mixed = (answer[:, :-2].softmax(1) * candidates).sum(1, keepdim=True)
+        mixed = (channel_softmax(answer[:, :-2]) * candidates).sum(1, keepdim=True)
         return mixed + TYPICAL_ERROR * answer[:, -2:-1], answer[:, -1:]
 
 
