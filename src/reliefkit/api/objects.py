@@ -93,7 +93,7 @@ def _make(surface: Surface, finder: Objects, given: Features | None, job: Run) -
     unmeasured = int(np.isnan(ours["height_m"]).sum())
     if unmeasured and unmeasured == len(buildings):
         raise InputError(f"No footprint lies on {surface.raster.name}. Check the CRS of both.")
-    trees, water = finder.trees(buildings if given is None else finder.buildings(), buildings), finder.water()
+    trees, water = finder.trees(buildings, *([] if given is None else [finder.buildings()])), finder.water()
     for layer, features, kind in (
         ("buildings", buildings, "MultiPolygon"),
         ("trees", trees, "Point"),
@@ -106,7 +106,7 @@ def _make(surface: Surface, finder: Objects, given: Features | None, job: Run) -
     sheet, whole = Sheet(small), Window.whole(small.grid.shape)
     relief = hillshade(heights_on([surface], small)(whole)[0], small) / 255
     sheet.photo("Buildings", relief, outlined=mask_of(buildings.in_pixels(small.grid))(whole))
-    cols, rows = shapely.get_coordinates(trees.in_pixels(small.grid)).T
+    cols, rows = ~small.grid.transform @ tuple(shapely.get_coordinates(trees.geometries).T)
     sheet.ramp("Trees", dots(rows, cols, trees.attributes["height_m"], small))
     return job.report(
         "objects",

@@ -44,14 +44,15 @@ class Objects:
         return max(self.location.pixel_size)
 
     def buildings(self) -> Features:
-        (down, across), found = (
-            self.location.ground_steps,
-            outlines(self._built, self.location.grid.shape, self.workers),
-        )
+        down, across = self.location.ground_steps
         to_metres = Affine(across[0], down[0], 0, across[1], down[1], 0)
-        parts = shapely.get_parts(moved(found, to_metres))
         tolerance = max(1.5 * self._pixel, 0.9)
-        footprints = [squared(part, tolerance) for part in parts[shapely.area(parts) >= SMALLEST_BUILDING]]
+        footprints = [
+            squared(part, tolerance)
+            for outline in outlines(self._built, self.location.grid.shape, self.workers)
+            for part in shapely.get_parts(moved(outline, to_metres))
+            if part.area >= SMALLEST_BUILDING
+        ]
         in_pixels = moved(np.array(footprints, object), ~to_metres)
         rows = list(map(self._measured, in_pixels))
         kept = [index for index, row in enumerate(rows) if row.get("height_m", 0) >= LOWEST_BUILDING]
@@ -68,9 +69,8 @@ class Objects:
         found = map_windows(lambda window: self._trees(window, built), blocks, self.workers)
         cols, rows, height, radius = np.hstack([trees for _, trees in found])
         attributes = {"height_m": height.round(2), "crown_radius_m": radius.round(2)}
-        return Features(
-            moved(shapely.points(cols, rows), self.location.grid.transform), attributes, self.location.grid.crs
-        )
+        grid = self.location.grid
+        return Features(shapely.points(*(grid.transform @ (cols, rows))), attributes, grid.crs)
 
     def water(self) -> Features:
         classes, found = self.classes, np.empty(0, object)
