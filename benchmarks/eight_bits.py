@@ -1,6 +1,6 @@
-"""What its 8-bit layers cost the default height model on real sites, against the same weights in PyTorch's floats.
+"""What its 8-bit layers cost a height model on real sites, against the same weights in PyTorch's floats.
 
-python benchmarks/eight_bits.py site_rgb.tif ...      # each with its site_ndsm.tif
+python benchmarks/eight_bits.py default site_rgb.tif ...      # each with its site_ndsm.tif
 """
 
 import sys
@@ -18,10 +18,10 @@ from reliefkit.runtime.folder import find_model
 
 
 def main():
-    shipped = HeightModel.load(find_model("height", "default"))
+    shipped = HeightModel.load(find_model("height", sys.argv[1]))
     (network := load_network(shipped.source)).finish()
     print("| Site | RMSE in floats, m | At 8 bits, m | Change |\n|---|---|---|---|")
-    for path in sys.argv[1:]:
+    for path in sys.argv[2:]:
         imagery, truth = survey(reliefkit.Raster.open(path)), reliefkit.Raster.open(path.replace("_rgb.", "_ndsm."))
         image, height = imagery.photo.read(), np.asarray(truth)
         tile = Tile(path, imagery.location.pixel_size, image, height, np.zeros(height.shape, np.uint8))
