@@ -31,8 +31,14 @@ def draw_sources(shares: Sequence[float], count: int, random: np.random.Generato
 def collated(samples: Sequence[Mapping[str, Array]]) -> Batch:
     """Each of the first sample's arrays, stacked over the samples that have it."""
     stacks = {name: np.stack([one[name] for one in samples if name in one], dtype=np.float32) for name in samples[0]}
-    batch = {name: torch.from_numpy(values) for name, values in stacks.items()}
-    return {k: v.contiguous(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in batch.items()}
+    return {name: tensor_of(values) for name, values in stacks.items()}
+
+
+def tensor_of(values: Array) -> Tensor:
+    """Images get their channels last. NumPy copies them: PyTorch would start a second pool, and slow the first."""
+    if values.ndim != 4:
+        return torch.from_numpy(values)
+    return torch.from_numpy(np.ascontiguousarray(values.transpose(0, 2, 3, 1))).permute(0, 3, 1, 2)
 
 
 def loaded(samples: IterableDataset[Batch], processes: int) -> Iterator[Batch]:

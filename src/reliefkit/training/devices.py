@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 from datetime import timedelta
 
 import torch
@@ -9,9 +11,13 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 
 from reliefkit.runtime.pytorch import find_device
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
 
 def accelerator_for(name: str) -> Accelerator:
     device = find_device(name)
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        _keep_freed_memory()
     return Accelerator(
         cpu=device.type == "cpu",
         mixed_precision="bf16" if _has_fast_bfloat16(device) else "no",
@@ -22,6 +28,12 @@ def accelerator_for(name: str) -> Accelerator:
             InitProcessGroupKwargs(backend=None, timeout=timedelta(days=1)),
         ],
     )
+
+
+def _keep_freed_memory() -> None:
+    """Or each step gives its activations back to the system, and the next spends a fifth of its time on new pages."""
+    for setting, size in ((M_TRIM_THRESHOLD, 2**31 - 1), (M_MMAP_THRESHOLD, 2**25)):
+        ctypes.CDLL(None).mallopt(setting, size)
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:

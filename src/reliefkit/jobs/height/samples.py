@@ -15,7 +15,7 @@ from reliefkit.jobs.height import labels
 from reliefkit.jobs.height.tiles import Tile
 from reliefkit.raster.classes import Cover
 from reliefkit.raster.radiometry import Stretch, fill_holes
-from reliefkit.training.batches import Batch, draw_sources, worker_random
+from reliefkit.training.batches import Batch, draw_sources, tensor_of, worker_random
 
 CELL = 16  # pixels between the places where a crop may be centred
 ZOOM = 1.25
@@ -92,8 +92,8 @@ class Samples(IterableDataset[Batch]):
             crops = (cropper.crop(random, random.random() < self.untouched) for cropper in croppers)
             image, height, allowed = map(np.stack, zip(*crops, strict=True))
             yield {
-                "image": torch.from_numpy(image).float().contiguous(memory_format=torch.channels_last),
-                "height": torch.from_numpy(height).float(),
+                "image": tensor_of(image.astype(np.float32)),
+                "height": torch.from_numpy(height.astype(np.float32)),
                 "allowed": torch.from_numpy(allowed),
             }
 
