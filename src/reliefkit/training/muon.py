@@ -28,18 +28,20 @@ class Muon(torch.optim.Optimizer):
         for parameter in group["params"]:
             by_shape[parameter.shape].append(parameter)
         for parameters in by_shape.values():
-            directions = torch.stack([self._direction(parameter).flatten(1) for parameter in parameters])
+            directions = self._directions(parameters)
             updates = 0.2 * max(directions.shape[1:]) ** 0.5 * orthogonalised(directions)
-            for parameter, update in zip(parameters, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(update.reshape(parameter.shape), alpha=group["lr"])
+            # The whole list at once: on a GPU, a launch for each small matrix takes longer than its sums.
+            torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(parameters, (group["lr"] * updates.float()).reshape(-1, *parameters[0].shape).unbind())
 
-    def _direction(self, parameter: Tensor) -> Tensor:
-        gradient, state = parameter.grad, self.state[parameter]
-        assert gradient is not None
-        if not state:
-            state["momentum"] = torch.zeros_like(parameter)
-        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+    def _directions(self, parameters: list[Tensor]) -> Tensor:
+        for parameter in parameters:
+            if not self.state[parameter]:
+                self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+        gradients: list[Any] = [parameter.grad for parameter in parameters]
+        momenta = [self.state[parameter]["momentum"] for parameter in parameters]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        return torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM)).flatten(2)
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

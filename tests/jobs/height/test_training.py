@@ -88,8 +88,8 @@ def test_a_wrong_recipe_is_refused_before_training(old, new, cause, recipe, tmp_
 
 def test_a_student_learns_from_its_teacher_where_there_are_no_heights(recipe, tmp_path):
     lines = [line for line in recipe.read_text().splitlines() if not line.startswith("architecture")]
-    text = "\n".join(["architecture.widths = [8, 8, 8, 8]", *lines]).replace("56", "64")
-    recipe.write_text(text.replace("share = 3,", 'share = 3, teacher = "default",'))
+    text = "\n".join(["architecture.widths = [8, 8, 8, 8]", 'teacher = "default"', *lines])
+    recipe.write_text(text.replace("56", "64"))
     pack("height", tmp_path / "data", tmp_path / "packed", recipe=recipe, trust_data=True)
     plan = read_recipe("height", recipe)
     tile = list(dataset.real_tiles(plan.sources[0], tmp_path / "packed"))[1]
@@ -101,6 +101,15 @@ def test_a_student_learns_from_its_teacher_where_there_are_no_heights(recipe, tm
     loaded = HeightModel.load(model)
     assert loaded.recipe.lattice((40, 30)).size == 48
     assert loaded.network(np.zeros((1, 3, 48, 48), np.float32)).shape == (1, 9, 48, 48)
+
+
+def test_a_teacher_only_chooses_among_the_classes_that_a_label_allows():
+    tree, lawn, roof = (labels.bits(cover) for cover in (Cover.TREE, Cover.LOW_VEGETATION, Cover.BUILDING))
+    allowed = np.array([[tree | lawn, tree | lawn, 0, roof | labels.ROUGH]], np.uint8)
+    probabilities = np.full((7, 1, 4), 1e-3, np.float32)
+    probabilities[Cover.TREE] = 0.1, 0.5, 0.9, 0.9
+    probabilities[Cover.LOW_VEGETATION, 0, 1], probabilities[Cover.ROAD, 0, 0] = 0.5, 0.9
+    assert labels.narrowed(allowed, probabilities).tolist() == [[tree, tree | lawn, tree, roof | labels.ROUGH]]
 
 
 def test_crops_keep_image_height_and_class_together():

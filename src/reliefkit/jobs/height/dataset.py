@@ -10,6 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
+from reliefkit.arrays import FloatArray
 from reliefkit.jobs.height import labels, synthetic
 from reliefkit.jobs.height.model import HeightModel
 from reliefkit.jobs.height.recipe import Recipe, Source
@@ -48,14 +49,24 @@ def generated_tiles(source: Source, recipe: Recipe) -> Iterator[Tile]:
 
 def for_training(tile: Tile, source: Source, recipe: Recipe) -> list[Tile]:
     """At the model's pixel size. A relit copy keeps its name, and so is held out with it."""
-    if source.teacher and np.isnan(tile.height).any():
-        teacher = _teacher(source.teacher)
-        estimate = predict_tile(teacher.network, teacher.recipe, tile, usable_cores())[0]
-        tile = replace(tile, height=np.where(np.isnan(tile.height), estimate + 0 * tile.image[0], tile.height))
+    tile = taught(tile, _estimates(recipe.teacher, tile)) if recipe.teacher else tile
     tile = tile.at(recipe.pixel_size)
     return [synthetic.relit(tile, crc32(f"{tile.name} {copy}".encode())) for copy in range(source.relit)] or [tile]
 
 
+def taught(tile: Tile, estimates: FloatArray) -> Tile:
+    """With a teacher's heights where it has none, and the teacher's class where that is a clear choice."""
+    seen = ~np.isnan(tile.image[0])
+    # A hole in a survey is left open: the teacher knows no more about it than the image shows.
+    height = tile.height if np.isfinite(tile.height).any() else np.where(seen, estimates[0], np.nan)
+    return replace(tile, height=height, allowed=np.where(seen, labels.narrowed(tile.allowed, estimates[2:]), 0))
+
+
+def _estimates(teacher: str, tile: Tile) -> FloatArray:
+    model, needs_heights = _teacher(teacher), bool(np.isnan(tile.height).all())
+    return predict_tile(model.network, model.recipe, tile, usable_cores(), average_flips=needs_heights)
+
+
 @cache
 def _teacher(name: str) -> HeightModel:
-    return HeightModel.load(find_model("height", name))
+    return HeightModel.load(find_model("height", name), "auto")

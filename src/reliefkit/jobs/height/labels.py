@@ -17,6 +17,7 @@ def bits(*classes: Cover) -> int:
 ANY = bits(*FLAT, Cover.BUILDING, Cover.TREE, Cover.OTHER)
 ROUGH = bits(Cover.UNLABELLED)
 """Set beside a class whose outline is too loose to say anything about height."""
+SURE = 0.8
 
 _BY_ID = {
     **{int(cover): bits(cover) for cover in Cover},
@@ -34,7 +35,7 @@ def from_ids(ids: Array, name: str) -> Array:
     ids = np.nan_to_num(ids, nan=Cover.UNLABELLED)
     if unknown := set(np.unique(ids).tolist()) - set(_BY_ID):
         raise InputError(f"{name} holds the class id {min(unknown):g}. Map its classes to the ids 0 to 11.")
-    return np.array([_BY_ID[index] for index in sorted(_BY_ID)], np.uint8).take(ids.astype(int))
+    return np.asarray(np.array([_BY_ID[index] for index in sorted(_BY_ID)], np.uint8).take(ids.astype(int)))
 
 
 def from_heights(image: FloatArray, height: FloatArray, pixel_size: float) -> Array:
@@ -61,6 +62,14 @@ def from_heights(image: FloatArray, height: FloatArray, pixel_size: float) -> Ar
     allowed[tall & not_green & (roughness < 0.08) & (known > 3)] = bits(Cover.BUILDING)
     allowed[np.isnan(height) | np.isnan(image[0])] = 0
     return allowed
+
+
+def narrowed(allowed: Array, probabilities: FloatArray) -> Array:
+    """Down to one class, wherever that has most of the (classes, rows, cols) probability of those allowed."""
+    choices = np.where(allowed & ANY, allowed, ANY)
+    odds = np.stack([band * (choices >> cover & 1) for cover, band in enumerate(probabilities)])
+    sure = odds.max(axis=0) > SURE * odds.sum(axis=0)
+    return np.where(sure, 1 << odds.argmax(axis=0) | allowed & ROUGH, allowed).astype(np.uint8)
 
 
 def _inner(mask: BoolArray) -> BoolArray:

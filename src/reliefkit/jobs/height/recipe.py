@@ -44,8 +44,6 @@ class Source(BaseSource, frozen=True):
     """Use this many copies of each tile, under new suns, instead of the tile."""
     rough_outlines: bool = False
     """Buildings are outlined as whole blocks."""
-    teacher: str | None = None
-    """A height model, whose estimates stand in wherever the tiles have no heights."""
     generated: Literal["town", "city", "forest"] | None = None
     scenes: PositiveInt = 1
 
@@ -77,6 +75,8 @@ class Recipe(BaseRecipe, frozen=True):
     pixel_size: PositiveFloat
     window: PositiveInt
     overlap: PositiveInt
+    teacher: str | None = None
+    """A height model, whose estimates stand in for the heights and classes that real tiles lack."""
     untouched: Share = 0.0
     """Of the crops, those that are not turned, zoomed or recoloured."""
     loss: LossWeights = LossWeights()

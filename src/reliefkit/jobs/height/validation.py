@@ -76,12 +76,14 @@ def score(model: Model, tiles: Iterable[Tile], device: str) -> dict[str, float]:
     return errors.figures() | ({"mean_iou": float(np.mean(overlaps))} if overlaps else {})
 
 
-def predict_tile(network: Network, recipe: InputRecipe, tile: Tile, workers: int = 1) -> FloatArray:
+def predict_tile(
+    network: Network, recipe: InputRecipe, tile: Tile, workers: int = 1, *, average_flips: bool = False
+) -> FloatArray:
     image = tile.image.astype(np.float32)
     view = View(lambda window: window.cut(image), tile.height.shape, tile.pixel_size, Stretch.fit(image))
     with tempfile.TemporaryDirectory() as folder:
         prediction = Prediction(view, recipe, Path(folder))
-        list(prediction.run(network, workers=workers))
+        list(prediction.run(network, workers=workers, average_flips=average_flips))
         return prediction.reader()(Window.whole(view.shape))
 
 
