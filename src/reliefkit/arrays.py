@@ -1,11 +1,11 @@
 """Names for the arrays that pass between modules."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # NumPy's and OpenCV's stubs lose the precision at almost every operation, so this one only documents.
-FloatArray: TypeAlias = NDArray[Any]
-BoolArray: TypeAlias = NDArray[np.bool_]
+type FloatArray = NDArray[Any]
+type BoolArray = NDArray[np.bool_]

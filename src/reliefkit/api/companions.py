@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from reliefkit.api.options import Several, listed
 from reliefkit.api.sources import folder_of, rasters_in
@@ -20,10 +19,8 @@ from reliefkit.raster.surface import Surface, survey_surface
 from reliefkit.raster.units import ZUnit
 from reliefkit.raster.warping import shared_ground
 
-Surveyed = TypeVar("Surveyed", Imagery, Surface)
 
-
-class Companions(Generic[Surveyed]):
+class Companions[Surveyed: (Imagery, Surface)]:
     """Rasters given one by one, or as folders in which whatever is not usable is passed over."""
 
     def __init__(self, sources: RasterLike | Several | None, kind: str, survey: Callable[..., Surveyed]) -> None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from reliefkit.errors import InputError
 
-Several: TypeAlias = list[Any] | tuple[Any, ...]
-Device: TypeAlias = Literal["auto", "cpu", "cuda", "mps"]
+type Several = list[Any] | tuple[Any, ...]
+type Device = Literal["auto", "cpu", "cuda", "mps"]
 
 
 def listed(sources: object) -> list[Any]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, ValidationError
@@ -35,8 +35,6 @@ REPORT = "report.json"
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how many of its steps are finished, and how many there are."""
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ def result_folder(
         yield Run(scratch, workers or usable_cores(), progress or (lambda label, done, total: None), scheduler)
 
 
-def for_each(
+def for_each[Item](
     sources: RasterLike | Several, out: str | os.PathLike[str], job: Callable[[RasterLike, Path], Item]
 ) -> Item | list[Item]:
     """Run `job` on one source, or on each of several into a folder of its own. One failure does not stop the rest."""

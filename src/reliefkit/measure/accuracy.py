@@ -36,7 +36,7 @@ class Pairs:
         """Which of some squares each place is in. Errors are correlated within one, and hardly between two."""
         rows, cols = (at[among] - at[among].min() for at in (self.rows, self.cols))
         side = max(rows.max(), cols.max(), 1) / BLOCKS * 1.000001
-        return np.unique((rows // side * BLOCKS + cols // side).astype(int), return_inverse=True)[1]
+        return np.asarray(np.unique((rows // side * BLOCKS + cols // side).astype(int), return_inverse=True)[1])
 
 
 def of_heights(pairs: Pairs) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Shift:
             if not self.tilt_east and not self.tilt_north:
                 return read(window) + np.float32(self.dz)
             east, north = target.metres_from(self.centre, window)
-            return read(window) + (self.dz + self.tilt_east * east + self.tilt_north * north).astype(np.float32)
+            return read(window) + np.asarray(self.dz + self.tilt_east * east + self.tilt_north * north, np.float32)
 
         return shifted
 

@@ -132,7 +132,7 @@ class Bins:
             raise InputError(f"Every point is classed as noise or withheld{outside}. Check the files.")
         corners = np.array(self._corners)
         area = Window(*corners[:, :2].min(axis=0).tolist(), *(corners[:, 2:].max(axis=0) + 1).tolist())
-        if math.prod(area.shape) > max(EMPTIEST * self.class_counts.sum(), 1e7):
+        if math.prod(area.shape) > max(EMPTIEST * int(self.class_counts.sum()), 1e7):
             raise InputError(
                 f"The points would be spread over {area.shape} cells, over the limit of {EMPTIEST} for each. "
                 "Grid distant files apart, remove stray points, or pass a coarser --resolution."

@@ -23,13 +23,13 @@ def _slabs(heights: FloatArray, known: BoolArray, cell: float) -> BoolArray:
     relief = cv2.morphologyEx(heights, cv2.MORPH_GRADIENT, square(3))
     gentle: Array = ((relief < max(2 * cell, WALL)) & known).view(np.uint8)
     gentle = cv2.morphologyEx(gentle, cv2.MORPH_OPEN, square(3))  # cuts footbridges and ramps of leaves
-    count, patches = cv2.connectedComponents(gentle, connectivity=4)
+    count, patches = _patches(gentle, 4)
     edge = gentle > cv2.erode(gentle, square(3), borderValue=0)
     own_relief = cv2.blur(relief * gentle, (5, 5)) / np.maximum(cv2.blur(gentle.astype(np.float32), (5, 5)), 0.01)
     drop = heights - cv2.erode(heights, square(7)) > WALL + 1.5 * own_relief
     edges, drops = (np.bincount(patches[at], minlength=count) for at in (edge, edge & drop))
     is_roof = (drops > 0.55 * edges) & (np.bincount(patches.ravel()) * cell**2 < LARGEST_ROOF)
-    return np.asarray(is_roof[patches.astype(int)])
+    return np.asarray(is_roof[patches])
 
 
 def _complexes(opened: FloatArray, smooth: BoolArray, cell: float) -> BoolArray:
@@ -41,10 +41,14 @@ def _complexes(opened: FloatArray, smooth: BoolArray, cell: float) -> BoolArray:
     found = np.zeros(opened.shape, bool)
     for height in (3, 7, 15):
         high = (standing > height).view(np.uint8)
-        count, patches = cv2.connectedComponents(high)
+        count, patches = _patches(high, 8)
         edge = high > cv2.erode(high, square(3), borderValue=0)
         edges, walls, areas, paved = (
             np.bincount(patches[at], minlength=count) for at in (edge, edge & wall, high > 0, smooth)
         )
-        found |= ((walls > 0.7 * edges) & (paved > 0.3 * areas) & (areas * cell**2 < LARGEST_ROOF))[patches.astype(int)]
+        found |= ((walls > 0.7 * edges) & (paved > 0.3 * areas) & (areas * cell**2 < LARGEST_ROOF))[patches]
     return found
+
+
+def _patches(mask: Array, connectivity: int) -> tuple[int, Array]:
+    return cv2.connectedComponents(mask, connectivity=connectivity)

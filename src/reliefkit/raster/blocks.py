@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from reliefkit.arrays import Array, FloatArray
 from reliefkit.raster.tiling import Lattice, Window
 
-Block = TypeVar("Block")
-
 
 class Elsewhere(Protocol):
     """Workers other than this process's threads."""
 
-    def map(self, function: Callable[[Window], Block], windows: Iterable[Window]) -> Iterator[tuple[Window, Block]]: ...
+    def map[Block](
+        self, function: Callable[[Window], Block], windows: Iterable[Window]
+    ) -> Iterator[tuple[Window, Block]]: ...
 
 
 Workers = int | Elsewhere
@@ -32,7 +32,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_windows(
+def map_windows[Block](
     function: Callable[[Window], Block], windows: Iterable[Window], workers: Workers
 ) -> Iterator[tuple[Window, Block]]:
     """Each window with its block, in order. Only a few run ahead, so memory does not grow with the scene."""

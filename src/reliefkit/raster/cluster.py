@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from reliefkit.errors import InputError, ReliefkitError, require
-from reliefkit.raster.blocks import Block, in_order
+from reliefkit.raster.blocks import in_order
 from reliefkit.raster.tiling import Window
 
 PATIENCE = 30  # seconds, for the scheduler and for its first worker
@@ -20,7 +20,9 @@ class Cluster:
         require("distributed", extra="cluster", purpose="--scheduler")
         self.address = address
 
-    def map(self, function: Callable[[Window], Block], windows: Iterable[Window]) -> Iterator[tuple[Window, Block]]:
+    def map[Block](
+        self, function: Callable[[Window], Block], windows: Iterable[Window]
+    ) -> Iterator[tuple[Window, Block]]:
         import cloudpickle
         from distributed import KilledWorker
 
@@ -66,5 +68,5 @@ class Cluster:
         return client
 
 
-def _call(function: Callable[[Window], Block], edges: list[int]) -> Block:
+def _call[Block](function: Callable[[Window], Block], edges: list[int]) -> Block:
     return function(Window(*edges))

@@ -6,7 +6,6 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from affine import Affine
@@ -17,7 +16,7 @@ from reliefkit.raster.bands import alpha_band
 from reliefkit.raster.reading import Raster
 from reliefkit.raster.tiling import Shape, Window
 
-Bounds: TypeAlias = "str | Sequence[float]"
+type Bounds = str | Sequence[float]
 """Left, bottom, right and top, in the input's CRS."""
 
 MOST_OPEN = 32  # files

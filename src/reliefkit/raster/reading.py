@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio
@@ -29,7 +29,7 @@ from reliefkit.raster.tiling import Shape, Window
 if TYPE_CHECKING:
     import xarray
 
-RasterLike: TypeAlias = "str | os.PathLike[str] | Raster | xarray.DataArray"
+type RasterLike = str | os.PathLike[str] | Raster | xarray.DataArray
 
 ENDINGS = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".hgt", ".asc", ".img")
 MAX_PIXELS, MAX_SIDE, MAX_BLOCK = 10**11, 10**7, 10**9

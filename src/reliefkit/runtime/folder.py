@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,8 +19,6 @@ from reliefkit.errors import ModelError, first_problem, require
 FORMAT = 1
 MANIFEST, GRAPH, WEIGHTS = "model.json", "model.onnx", "weights.safetensors"
 SHIPPED = Path(__file__).parent / "shipped"
-
-Section = TypeVar("Section", bound=BaseModel)
 
 
 class _Versioned(BaseModel, frozen=True):
@@ -65,7 +63,7 @@ class Model:
         """What a report says of the model that made it."""
         return {"name": self.name, "sha256": self.manifest.sha256}
 
-    def section(self, kind: type[Section], values: object) -> Section:
+    def section[Section: BaseModel](self, kind: type[Section], values: object) -> Section:
         """A part of the manifest, checked against what the job expects there."""
         try:
             return kind.model_validate(values)

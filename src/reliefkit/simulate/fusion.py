@@ -17,7 +17,7 @@ def fused_look(surface: FloatArray, random: np.random.Generator) -> FloatArray:
     """From float32 (rows, cols) metres with no voids. Sizes are in pixels, as a matcher's window is."""
 
     def patchy(wavelength: float, level: float, sharpness: float) -> FloatArray:
-        return np.clip(0.5 + sharpness * (noise(surface, wavelength, random) + level), 0, 1)
+        return np.asarray(np.clip(0.5 + sharpness * (noise(surface, wavelength, random) + level), 0, 1))
 
     # Porous crowns come out whole, and poles and fences not at all.
     dsm = cv2.morphologyEx(surface, cv2.MORPH_CLOSE, disc(1))

@@ -21,7 +21,7 @@ def edges(values: FloatArray, most: float = math.inf) -> FloatArray:
     """Steepness up to `most`, with NaN in and beside the holes."""
     smooth = cv2.GaussianBlur(interpolate(values.astype(np.float32)), (0, 0), 0.8)
     steepness = np.minimum(np.hypot(*np.gradient(smooth)), most)
-    return np.where(cv2.dilate(np.isnan(values).view(np.uint8), square(3)), np.nan, np.sqrt(steepness))
+    return np.asarray(np.where(cv2.dilate(np.isnan(values).view(np.uint8), square(3)), np.nan, np.sqrt(steepness)))
 
 
 def shift_between(first: FloatArray, second: FloatArray) -> float:

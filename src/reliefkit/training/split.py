@@ -75,7 +75,7 @@ def keep_apart(pieces: Sequence[Piece], buffer: float, *, compress: bool) -> Non
             piece.path.unlink()
             if site.labelled.any():
                 site.save(piece.stem, piece.kind, compress=compress)
-        remaining += site.labelled.sum()
+        remaining += int(site.labelled.sum())
     if remaining < 64**2:
         raise InputError("The labelled ground is too small to keep a part of it for validation. Add more of it.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from reliefkit.arrays import Array
 
 SEGMENT = 2**28  # bytes. A map for each array would run out of file handles.
 
-Record = TypeVar("Record")
-
 
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._room: Array = np.empty(0, np.uint8)
 
-    def keep(self, record: Record) -> Record:
+    def keep[Record](self, record: Record) -> Record:
         """A dataclass, with its arrays moved to disk."""
         fields: Any = record
         return replace(fields, **{k: self._kept(v) for k, v in vars(record).items() if isinstance(v, np.ndarray)})  # type: ignore[no-any-return]

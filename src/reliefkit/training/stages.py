@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -31,13 +31,11 @@ from reliefkit.training.spool import Spool
 
 Scores = dict[str, dict[str, float]]
 Runner = Callable[..., FloatArray]
-Plan = TypeVar("Plan", bound=BaseRecipe)
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
 
-class BaseTraining(ABC, Generic[Plan]):
+class BaseTraining[Plan: BaseRecipe](ABC):
     job: ClassVar[str]
     tolerance: ClassVar[float]
     """The mean difference allowed between what `probe` gives on ONNX Runtime and on PyTorch."""
@@ -133,6 +131,6 @@ class BaseTraining(ABC, Generic[Plan]):
                 board.add_scalar(f"{figure}/{name}", value, sum(self.steps) + step)
 
 
-def some(items: Sequence[Item], pixels: Callable[[Item], int], most: float) -> Sequence[Item]:
+def some[Item](items: Sequence[Item], pixels: Callable[[Item], int], most: float) -> Sequence[Item]:
     """An even pick that has about `most` pixels at most."""
     return items[:: max(math.ceil(sum(map(pixels, items)) / most), 1)]

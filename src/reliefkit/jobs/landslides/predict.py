@@ -57,4 +57,4 @@ class Prediction:
     def read(self, window: Window) -> FloatArray:
         """(1, rows, cols) probabilities, with NaN where the ground was not seen."""
         probability, seen = self.view.orientation.as_stored(self._store.read, self.view.shape)(window)
-        return np.where(seen > 0.5, probability.clip(0, 1), np.nan)[None]
+        return np.asarray(np.where(seen > 0.5, probability.clip(0, 1), np.nan)[None])

@@ -65,7 +65,7 @@ class Samples(IterableDataset[Batch]):
         bands = np.full((len(BANDS), *mask.shape), np.nan, np.float32)
         # Real infrared must come as often with slides as without, or the network would go by that.
         odds = (0.4, 0.15, 0.45) if (mask == 1).any() else (0.65, 0.1, 0.25)
-        count = min(len(image), random.choice([3, 4, len(BANDS)], p=odds))
+        count = min(len(image), int(random.choice([3, 4, len(BANDS)], p=odds)))
         bands[:count] = _of_another_day(image[:count], random)
         optical = features.optical(bands)
         if self.infrared is not None and random.random() < self.recipe.guessed_bands:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, PositiveFloat
@@ -20,7 +20,6 @@ from reliefkit.raster.tiling import Window
 if TYPE_CHECKING:
     from torch import Tensor
 
-Values = TypeVar("Values", FloatArray, "Tensor")
 
 INPUT_SPREAD = 0.25  # of a conditioning DSM, once normalised
 FLATTEST = 0.01  # metres of spread, so that a perfectly flat patch has a scale
@@ -41,10 +40,10 @@ class Frame(NamedTuple):
         return cls(max(std, FLATTEST) / spread, mean)
 
     def normalise(self, heights: FloatArray) -> FloatArray:
-        return (heights - self.u) / self.s
+        return np.asarray((heights - self.u) / self.s)
 
     def restore(self, values: FloatArray) -> FloatArray:
-        return self.s * values + self.u
+        return np.asarray(self.s * values + self.u)
 
 
 class Timing(BaseModel, frozen=True, extra="forbid"):
@@ -71,7 +70,9 @@ def velocity(x: Tensor, target: Tensor, t: Tensor) -> Tensor:
     return (target - x) / (1 - t)
 
 
-def euler(predict: Callable[[Values, float], Values], noise: Values, times: list[float]) -> Values:
+def euler[Values: (FloatArray, Tensor)](
+    predict: Callable[[Values, float], Values], noise: Values, times: list[float]
+) -> Values:
     """Follow the path from `noise`. `predict` gives its end, from a point and a time on it."""
     x = noise
     for t, later in pairwise(times):

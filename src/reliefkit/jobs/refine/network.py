@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from reliefkit.jobs.refine.architecture import Architecture, PixelSizes
 
 Part = Literal["backbone", "image", "dsm", "joint"]
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class Refiner(nn.Module):
@@ -85,7 +84,7 @@ def sinusoids(values: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], 1)
 
 
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -86,4 +86,4 @@ def _scored_parts(pair: Pair) -> Iterator[Pair]:
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(pair.scored.astype(np.uint8), connectivity=4)
     for label, (left, top, cols, rows, _) in enumerate(boxes.tolist()[1:], 1):
         window = Window(top, left, top + rows, left + cols).grown(CONTEXT).overlap(Window.whole(labels.shape))
-        yield Pair(**vars(pair.cut(window)) | {"scored": window.cut(labels) == label})
+        yield replace(pair.cut(window), scored=window.cut(labels) == label)
