@@ -9,8 +9,10 @@ import rasterio.shutil
 from affine import Affine
 
 from reliefkit import InputError, Raster
+from reliefkit.raster import reading
 from reliefkit.raster.imagery import survey
 from reliefkit.raster.radiometry import Stretch
+from reliefkit.raster.tiling import Window
 
 
 def picture(path, **options):
@@ -191,3 +193,11 @@ def test_the_stretch_rolls_off_at_both_ends(order):
     stretch = Stretch(np.float32([100] * 3), np.float32([200] * 3), gamma=0.5)
     image = np.array(np.tile(np.float32([-1e6, 100, 125, 200, 1e6, np.nan]), (3, 2, 1)), order=order)
     np.testing.assert_allclose(stretch(image), np.tile([0, 0.08, 0.44, 0.8, 1, np.nan], (3, 2, 1)), atol=1e-6)
+
+
+@pytest.mark.parametrize("window", [None, Window(13, 7, 301, 290)])
+def test_a_sample_read_in_strips_is_the_one_read_at_once(window, write, town, monkeypatch):
+    raster = Raster.open(write(town.image))
+    at_once = raster.read(window, shape=(37, 41))
+    monkeypatch.setattr(reading, "CACHE", 200_000)
+    np.testing.assert_array_equal(raster.read(window, shape=(37, 41)), at_once)

@@ -34,6 +34,7 @@ type RasterLike = str | os.PathLike[str] | Raster | xarray.DataArray
 ENDINGS = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg", ".hgt", ".asc", ".img")
 MAX_PIXELS, MAX_SIDE, MAX_BLOCK = 10**11, 10**7, 10**9
 LARGEST_VALUE = 1e30  # beyond this, a number is some program's fill, tagged or not
+CACHE = 192 * 2**20  # bytes
 _opening = threading.Lock()  # Python's warning filters are not safe to change from two threads
 
 
@@ -145,7 +146,10 @@ class Raster:
         options = {"window": window and window.ranges, "out_shape": shape}
         # A sample of the whole scene passes every block through the cache, perhaps before any job has limited it.
         with small_cache() if shape else nullcontext(), self._dataset() as dataset:
-            stored = dataset.read(list(bands), **options)
+            if shape and len(bands) > 1:
+                stored = _sample(dataset, list(bands), window or Window.whole(self.grid.shape), shape)
+            else:
+                stored = dataset.read(list(bands), **options)
             flags, nodata = dataset.mask_flag_enums[bands[0] - 1], dataset.nodatavals[bands[0] - 1]
             # An alpha band is left to the caller: GDAL also takes the infrared of many 4-band files for one.
             has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
@@ -219,9 +223,19 @@ class Raster:
             ) from error
 
 
+def _sample(dataset: Any, bands: list[int], window: Window, shape: Shape) -> Array:
+    """In strips that fit the cache. GDAL samples band by band, and would decode each block once for every band."""
+    (rows, cols), size = shape, math.prod(window.shape) * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    step, strips = window.shape[0] / rows, []
+    for picked in np.array_split(np.arange(rows), min(math.ceil(4 * size / CACHE), rows)):
+        top, bottom = window.top + picked[0] * step, min(window.top + (picked[-1] + 1) * step, window.bottom)
+        strips.append(dataset.read(bands, window=((top, bottom), window.ranges[1]), out_shape=(len(picked), cols)))
+    return np.concatenate(strips, axis=1)
+
+
 def small_cache() -> Any:
     """GDAL's own limit grows with the machine's memory."""
-    return rasterio.Env(GDAL_CACHEMAX=192 * 2**20)
+    return rasterio.Env(GDAL_CACHEMAX=CACHE)
 
 
 def ungeoreferenced_allowed() -> warnings.catch_warnings[None]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from reliefkit.arrays import FloatArray
+from reliefkit.arrays import BoolArray, FloatArray
 from reliefkit.measure.slope import gradient, slope_degrees
 from reliefkit.raster.filters import blur, interpolate
 
@@ -28,17 +28,18 @@ def optical(image: FloatArray) -> FloatArray:
 
     Haze lowers contrast, so an image with more than is usual, such as L2A, is scaled back to the usual.
     """
-    channels = np.zeros(image.shape, np.float32)
-    for channel, band, usual_dip, usual_rise in zip(channels, image, _USUAL_DIP, _USUAL_RISE, strict=True):
-        if not (missing := np.isnan(band)).all():
-            level = _local_mean(band)
-            departure = band - level
-            scale = np.maximum(level, _local_mean(np.maximum(-departure, 0)) / usual_dip)
-            channel[:] = _arcsinh(departure / np.maximum(usual_rise * scale, 1e-12))
-            channel[missing] = 0
+    channels, unknown = np.zeros(image.shape, np.float32), np.isnan(image)
+    detail = np.zeros(image.shape[1:], np.float32)
+    for number, (band, missing) in enumerate(zip(image, unknown, strict=True)):
+        if not missing.all():
+            contrast = _contrast(band, missing, _USUAL_DIP[number], _USUAL_RISE[number])
+            channels[number] = cv2.GaussianBlur(contrast, (5, 5), 1)
+            if number < 2:
+                detail += contrast - channels[number]
     # Colour finer than two pixels is mostly what compression made of it, so all bands share one fine detail.
-    coarse = np.stack([cv2.GaussianBlur(channel, (5, 5), 1) for channel in channels])
-    return np.where(np.isnan(image), np.float32(0), coarse + (channels[:2] - coarse[:2]).mean(axis=0))
+    channels += detail / 2
+    np.copyto(channels, 0, where=unknown)
+    return channels
 
 
 def terrain(heights: FloatArray) -> FloatArray:
@@ -53,16 +54,26 @@ def terrain(heights: FloatArray) -> FloatArray:
     return np.where(missing, 0, channels.clip(-4, 4)).astype(np.float32)
 
 
+def _contrast(band: FloatArray, missing: BoolArray, usual_dip: float, usual_rise: float) -> FloatArray:
+    seen = _cells((~missing).astype(np.float32))
+
+    def local_mean(values: FloatArray) -> FloatArray:
+        return cv2.resize(np.nan_to_num(blur(_cells(values), _REACH, seen)), band.shape[::-1])
+
+    departure = np.where(missing, np.float32(0), band) if missing.any() else band.copy()
+    departure -= (level := local_mean(departure))
+    np.copyto(departure, 0, where=missing)
+    scale = np.maximum(level, local_mean(np.minimum(departure, 0)) / -usual_dip)
+    departure /= np.maximum(usual_rise * scale, 1e-12)
+    return _arcsinh(departure)
+
+
 def _arcsinh(values: FloatArray) -> FloatArray:
     """NumPy's own is several times slower without AVX-512."""
     size = np.minimum(abs(values), 1e9)
-    return np.asarray(np.copysign(np.log(size + np.sqrt(size * size + 1)), values))
+    size += np.sqrt(size * size + 1)
+    return np.asarray(np.copysign(np.log(size, out=size), values, out=size))
 
 
-def _local_mean(values: FloatArray) -> FloatArray:
-    known = ~np.isnan(values)
-    total, count = (
-        cv2.resize(layer, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
-        for layer in (np.where(known, values, np.float32(0)), known.astype(np.float32))
-    )
-    return cv2.resize(np.nan_to_num(blur(total, _REACH, count)), values.shape[::-1])
+def _cells(values: FloatArray) -> FloatArray:
+    return cv2.resize(values, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
