@@ -57,7 +57,16 @@ def test_each_head_learns_from_just_the_labels_that_exist(has_heights, has_class
     network = HeightNetwork(tiny)
     target = torch.full((1, 1, 56, 56), 9.0 if has_heights else math.nan)
     allowed = torch.full((1, 1, 56, 56), labels.bits(Cover.BUILDING) * has_classes, dtype=torch.uint8)
-    losses.total(network.outputs(torch.rand(1, 3, 56, 56)), target, allowed, LossWeights(rmse=1), 0.5).backward()
+    losses.total(
+        network.outputs(torch.rand(1, 3, 56, 56)), target, allowed, LossWeights(rmse=1, pooled_rmse=1), 0.5
+    ).backward()
     assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None)
     assert network.regression.head.out.weight.grad.any() == has_heights
     assert network.cover.out.weight.grad.any() == has_classes
+
+
+def test_pooled_rmse_counts_the_worst_crop_most():
+    height, zeros = torch.tensor([1.0, 7.0, 99.0]).view(3, 1, 1, 1), torch.zeros(3, 1, 1, 1)
+    known = (height < 99).float()
+    assert losses.rmse(height, zeros, known).item() == pytest.approx(4)
+    assert losses.pooled_rmse(height, zeros, known).item() == pytest.approx(5)

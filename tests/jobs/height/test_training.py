@@ -72,7 +72,7 @@ def test_training_runs_from_packed_arrays_without_gdal(recipe, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("window = 56", "window = 60", "multiples of the encoder's patch"),
+        ("window = 56", "window = 60", "multiple of the encoder's patch"),
         ("steps = 6", "step = 6", "step: Extra inputs"),
         ('"site2"', '"site1"', "Sigma is calibrated on heights"),
         ('"site*"', '"town*"', r"holds no town\*_rgb.tif"),

@@ -60,6 +60,11 @@ def rmse(height: Tensor, target: Tensor, known: Tensor) -> Tensor:
     return _mean((_image_means((height - target).square(), known) + 1e-6).sqrt(), known.mean(_PER_IMAGE))
 
 
+def pooled_rmse(height: Tensor, target: Tensor, known: Tensor) -> Tensor:
+    """Over the batch, as a site is scored."""
+    return (_mean((height - target).square(), known) + 1e-6).sqrt()
+
+
 def gradient(height: Tensor, target: Tensor, known: Tensor, scales: int = 4) -> Tensor:
     error, terms = height - target, []
     for _ in range(scales):
@@ -117,6 +122,7 @@ def total(outputs: Outputs, target: Tensor, allowed: Tensor, weights: LossWeight
         (weights.scale_invariant, scale_invariant),
         (weights.gradient, gradient),
         (weights.rmse, rmse),
+        (weights.pooled_rmse, pooled_rmse),
     )
     estimates = [(1.0, height, (target, known))]
     if outputs.regression is not None and outputs.bins is not None:

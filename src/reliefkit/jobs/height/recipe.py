@@ -27,6 +27,7 @@ class LossWeights(Section, frozen=True):
     scale_invariant: NonNegativeFloat = 1.0
     gradient: NonNegativeFloat = 1.0
     rmse: NonNegativeFloat = 0.0
+    pooled_rmse: NonNegativeFloat = 0.0
     heads: NonNegativeFloat = 0.3
     normals: NonNegativeFloat = 0.5
     flatness: NonNegativeFloat = 0.2
@@ -86,8 +87,8 @@ class Recipe(BaseRecipe, frozen=True):
     @model_validator(mode="after")
     def _fits_the_encoder(self) -> Self:
         patch = self.architecture.multiple
-        if any(size % patch for size in (self.window, *(stage.crop for stage in self.stages))):
-            raise ValueError(f"window and crop must be multiples of the encoder's patch, {patch}")
+        if self.window % patch:
+            raise ValueError(f"window must be a multiple of the encoder's patch, {patch}")
         if 2 * self.overlap > self.window:
             raise ValueError("overlap must be at most half the window")
         return self

@@ -64,7 +64,8 @@ class Training(BaseTraining[Recipe]):
         sources = [(share, kept) for share, its in self.sources if (kept := [t for t in its if not stage.holds_out(t)])]
         if not sources:
             raise InputError("The recipe holds out every tile. Narrow its hold_out.")
-        return Samples(sources, stage.crop, stage.batch, seed, self.recipe.untouched)
+        crop = stage.crop + -stage.crop % self.recipe.architecture.multiple
+        return Samples(sources, crop, stage.batch, seed, self.recipe.untouched)
 
     def begin(self, stage: Stage) -> Callable[[Batch], Tensor]:
         def loss(batch: Batch) -> Tensor:
