@@ -233,9 +233,9 @@ def _sample(dataset: Any, bands: list[int], window: Window, shape: Shape) -> Arr
     return np.concatenate(strips, axis=1)
 
 
-def small_cache() -> Any:
+def small_cache(size: int = CACHE) -> Any:
     """GDAL's own limit grows with the machine's memory."""
-    return rasterio.Env(GDAL_CACHEMAX=CACHE)
+    return rasterio.Env(GDAL_CACHEMAX=size)
 
 
 def ungeoreferenced_allowed() -> warnings.catch_warnings[None]:

@@ -24,7 +24,7 @@ from reliefkit.raster.blocks import map_windows
 from reliefkit.raster.classes import COLOURS, Cover
 from reliefkit.raster.filters import halved
 from reliefkit.raster.grid import Grid
-from reliefkit.raster.reading import ungeoreferenced_allowed
+from reliefkit.raster.reading import small_cache, ungeoreferenced_allowed
 from reliefkit.raster.tiling import Window
 
 BLOCK = 512
@@ -138,7 +138,8 @@ def write_layers(
                 for window, arrays in blocks:
                     for draft, values in zip(drafts, arrays, strict=True):
                         draft.write(window, values.reshape(-1, *window.shape))
-            with ThreadPoolExecutor(workers) as pool:
+            # Copying reads each block once, and what new threads cached would come on top of what the old ones freed.
+            with small_cache(32 * 2**20), ThreadPoolExecutor(workers) as pool:
                 list(pool.map(lambda draft: draft.finish(workers), drafts))
     except (RasterioError, CPLE_BaseError) as error:
         raise OutputError(
